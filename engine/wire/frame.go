@@ -1,0 +1,302 @@
+// Package wire is MCP as it travels: JSON-RPC frames, the revisions of the
+// protocol, and the line and event streams that carry them.
+//
+// Start at [Parse]. A frame is validated once and its parts stay raw bytes, so
+// what the gateway does not rewrite arrives exactly as it was sent.
+package wire
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"vanzik.dev/mcp-gateway/engine/rawjson"
+)
+
+// Frame is one JSON-RPC message. A parsed frame's values share the parsed buffer.
+type Frame struct {
+	ID     rawjson.Value
+	Method string
+	Params rawjson.Value
+	Result rawjson.Value
+	Error  rawjson.Value
+	// Extra holds envelope members that JSON-RPC does not define, each after a comma.
+	Extra []byte
+}
+
+// IsRequest reports whether f expects a reply.
+func (f *Frame) IsRequest() bool { return f.Method != "" && f.ID != nil }
+
+// IsReply reports whether f is a result or an error.
+func (f *Frame) IsReply() bool { return f.Method == "" }
+
+// Clone returns a copy that outlives the buffer f was parsed from.
+func (f *Frame) Clone() Frame {
+	return Frame{f.ID.Clone(), f.Method, f.Params.Clone(), f.Result.Clone(), f.Error.Clone(), bytes.Clone(f.Extra)}
+}
+
+// Size returns about how many bytes f takes.
+func (f *Frame) Size() int {
+	return 64 + len(f.ID) + len(f.Method) + len(f.Params) + len(f.Result) + len(f.Error) + len(f.Extra)
+}
+
+// AppendTo appends f as one line of JSON, without the line end.
+func (f *Frame) AppendTo(dst []byte) []byte {
+	dst = append(dst, `{"jsonrpc":"2.0"`...)
+	if f.ID != nil {
+		dst = append(append(dst, `,"id":`...), f.ID...)
+	} else if f.IsReply() {
+		dst = append(dst, `,"id":null`...)
+	}
+	switch {
+	case !f.IsReply():
+		dst = rawjson.AppendString(append(dst, `,"method":`...), f.Method)
+		if f.Params != nil {
+			dst = append(append(dst, `,"params":`...), f.Params...)
+		}
+	case f.Error != nil:
+		dst = append(append(dst, `,"error":`...), f.Error...)
+	default:
+		dst = append(append(dst, `,"result":`...), f.Result...)
+	}
+	return append(append(dst, f.Extra...), '}')
+}
+
+// Strictness says what [Parse] does with text that is not valid Unicode.
+type Strictness bool
+
+// Hosts are parsed strictly, since servers disagree on what half a surrogate
+// pair in a path means. Servers are not: those in JavaScript cut strings anywhere.
+const (
+	Strict  Strictness = true
+	Lenient Strictness = false
+)
+
+// Malformed is a frame that was refused, with what could be made out of it.
+type Malformed struct {
+	Code   int
+	Reason string
+	// ID is the frame's id, if one was found.
+	ID rawjson.Value
+	// IsReply is true when the frame seems to be a result or an error.
+	IsReply bool
+	// Oversized is true when the frame was refused for its size alone.
+	Oversized bool
+}
+
+func (m *Malformed) Error() string { return m.Reason }
+
+type parser struct {
+	input   bytes.Buffer
+	decoder jsontext.Decoder
+}
+
+var parsers = sync.Pool{New: func() any { return new(parser) }}
+
+// Parse validates one message and slices it into its parts. It refuses
+// duplicate keys at any depth, because the gateway and a server could each read a different one.
+// It replaces line breaks in raw with spaces, so that no part can be read as a second frame.
+func Parse(raw []byte, strictness Strictness) (Frame, *Malformed) {
+	p := parsers.Get().(*parser)
+	p.input = *bytes.NewBuffer(raw) // the decoder reads a bytes.Buffer in place
+	p.decoder.Reset(&p.input, jsontext.AllowInvalidUTF8(strictness == Lenient))
+	f, err := p.envelope(raw)
+	p.input = bytes.Buffer{}
+	p.decoder.Reset(&p.input)
+	parsers.Put(p)
+	if err == nil {
+		flatten(raw)
+		return f, nil
+	}
+	m := salvage(raw, raw)
+	m.Code, m.Reason = CodeInvalidRequest, err.Error()
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		if errors.Is(err, jsontext.ErrDuplicateName) {
+			m.Reason = fmt.Sprintf("duplicate key at byte %d; give each key once", syntax.ByteOffset)
+		} else {
+			m.Code, m.Reason = CodeParse, fmt.Sprintf("invalid JSON at byte %d: %v", syntax.ByteOffset, syntax.Err)
+		}
+	}
+	return Frame{}, m
+}
+
+func (p *parser) envelope(raw []byte) (f Frame, err error) {
+	d := &p.decoder
+	if d.PeekKind() != '{' {
+		if _, err := d.ReadValue(); err != nil && !errors.Is(err, io.EOF) {
+			return f, err
+		}
+		return f, errors.New("a message must be a JSON object")
+	}
+	_, _ = d.ReadToken() // the brace that was peeked
+	next := func() (rawjson.Value, error) {
+		v, err := d.ReadValue()
+		end := int(d.InputOffset())
+		return raw[end-len(v) : end : end], err
+	}
+	var version, method rawjson.Value
+	for d.PeekKind() != '}' {
+		key, err := next()
+		if err != nil {
+			return f, err
+		}
+		value, err := next()
+		if err != nil {
+			return f, err
+		}
+		switch name := key.Text(); string(name) {
+		case "jsonrpc":
+			version = value
+		case "id":
+			f.ID = value
+		case "method":
+			method = value
+		case "params":
+			f.Params = value
+		case "result":
+			f.Result = value
+		case "error":
+			f.Error = value
+		default:
+			if err := checkCase(name, "jsonrpc", "id", "method", "params", "result", "error"); err != nil {
+				return f, err
+			}
+			f.Extra = append(append(append(append(f.Extra, ','), key...), ':'), value...)
+		}
+	}
+	if _, err := d.ReadToken(); err != nil {
+		return f, err
+	}
+	if len(bytes.Trim(raw[d.InputOffset():], " \t\r\n")) > 0 {
+		return f, &jsontext.SyntacticError{ByteOffset: d.InputOffset(), Err: errors.New("text after the message")}
+	}
+	flatten(f.Extra)
+	return f, f.check(version, method)
+}
+
+// check applies JSON-RPC's rules for an envelope, and sets the method.
+func (f *Frame) check(version, method rawjson.Value) error {
+	if string(version.Text()) != "2.0" {
+		return errors.New(`"jsonrpc" must be "2.0"`)
+	}
+	if f.Error.IsNull() { // some servers send both members, one of them null
+		f.Error = nil
+	} else if f.Result.IsNull() {
+		f.Result = nil
+	}
+	if method == nil {
+		if (f.Result == nil) == (f.Error == nil) || f.Error != nil && !f.Error.IsObject() {
+			return errors.New(`a message needs a "method", a "result" or an "error"`)
+		}
+		return nil
+	}
+	if f.Method = intern(method.Text()); f.Method == "" || f.Result != nil || f.Error != nil {
+		return errors.New(`"method" must be a string, with no "result" or "error" beside it`)
+	}
+	if f.ID != nil && !isID(f.ID) {
+		return errors.New(`"id" must be a string or a number`)
+	}
+	if f.Params.IsNull() {
+		f.Params = nil
+	} else if !f.Params.IsObject() {
+		return errors.New(`"params" must be an object`)
+	}
+	return nil
+}
+
+func isID(v rawjson.Value) bool {
+	return v.IsString() || len(v) > 0 && (v[0] == '-' || '0' <= v[0] && v[0] <= '9')
+}
+
+// IDKey returns a key under which all spellings of one id are equal, and a number differs from a string.
+func IDKey(id rawjson.Value) string {
+	if id.IsString() {
+		return `"` + id.Str()
+	}
+	return string(id)
+}
+
+// CheckCase refuses an object that has one of the names in another letter case,
+// which some servers would read in place of the one that the gateway judged.
+func CheckCase(object rawjson.Value, names ...string) error {
+	for key := range object.Members() {
+		if err := checkCase(key, names...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkCase(key []byte, names ...string) error {
+	for _, name := range names {
+		if string(key) != name && bytes.EqualFold(key, []byte(name)) {
+			return fmt.Errorf("key %q must be spelled %q", key, name)
+		}
+	}
+	return nil
+}
+
+// flatten turns the line breaks of valid JSON, which can only be white space, into spaces.
+func flatten(json []byte) {
+	for _, lineBreak := range [...]byte{'\n', '\r'} {
+		for rest := json; ; {
+			i := bytes.IndexByte(rest, lineBreak)
+			if i < 0 {
+				break
+			}
+			rest[i], rest = ' ', rest[i+1:]
+		}
+	}
+}
+
+// salvage looks for the id in the start and the end of a frame that cannot be
+// parsed, so that the call it belongs to can fail at once. SDKs write the id first or last.
+func salvage(head, tail []byte) *Malformed {
+	m := new(Malformed)
+	isRequest := false
+	note := func(object rawjson.Value) {
+		for key, value := range object.Members() {
+			switch string(key) {
+			case "id":
+				cutShort := &value[len(value)-1] == &object[len(object)-1]
+				if isID(value) && !cutShort && jsontext.Value(value).IsValid() {
+					m.ID = value.Clone()
+				}
+			case "method":
+				isRequest = true
+			case "result", "error":
+				m.IsReply = true
+			}
+		}
+	}
+	note(bytes.TrimSpace(head))
+	tail = tail[max(0, len(tail)-salvageTail):]
+	if i := bytes.LastIndex(tail, []byte(`"id"`)); m.ID == nil && i >= 0 {
+		// Only a member of the outermost object is followed by exactly one closing brace.
+		if rest := append([]byte{'{'}, tail[i:]...); jsontext.Value(rest).IsValid() {
+			note(rest)
+		}
+	}
+	m.IsReply = m.IsReply && !isRequest
+	return m
+}
+
+const salvageTail = 512
+
+// SplitBatch returns the members of a JSON-RPC batch, or false if raw is not a valid array.
+func SplitBatch(raw []byte) ([][]byte, bool) {
+	raw = bytes.TrimSpace(raw)
+	if !rawjson.Value(raw).IsArray() ||
+		!jsontext.Value(raw).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) {
+		return nil, false
+	}
+	var members [][]byte
+	for member := range rawjson.Value(raw).Elements() {
+		members = append(members, member)
+	}
+	return members, true
+}

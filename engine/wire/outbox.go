@@ -1,0 +1,143 @@
+package wire
+
+import (
+	"errors"
+	"io"
+	"slices"
+	"sync"
+)
+
+// ErrBacklog means that a peer has stopped reading and too much is waiting for it.
+var ErrBacklog = errors.New("the peer is not reading its input")
+
+// Outbox writes frames to a stream, one a line, without ever making a sender wait for the peer.
+//
+// What the stream takes at once is written on the sender's own goroutine, which
+// spares a small call the wake-up of another thread. The rest is left to a goroutine that ends when it has drained.
+type Outbox struct {
+	dst     io.Writer
+	try     func([]byte) int // writes what fits without waiting
+	backlog int
+
+	mu      sync.Mutex
+	drained sync.Cond
+	queued  []byte
+	spare   []byte
+	writing bool
+	err     error
+}
+
+// NewOutbox returns an outbox that refuses frames while more than backlog bytes are waiting.
+func NewOutbox(dst io.Writer, backlog int) *Outbox {
+	o := &Outbox{dst: dst, try: immediateWriter(dst), backlog: backlog}
+	o.drained.L = &o.mu
+	return o
+}
+
+// Send queues f. It is written when batch is flushed, or now if batch is nil.
+func (o *Outbox) Send(f *Frame, batch *Batch) error {
+	return o.send(f.Size(), f.AppendTo, batch)
+}
+
+// SendLine is Send for a message that is already encoded.
+func (o *Outbox) SendLine(line []byte) error {
+	return o.send(len(line), func(dst []byte) []byte { return append(dst, line...) }, nil)
+}
+
+func (o *Outbox) send(size int, encode func([]byte) []byte, batch *Batch) error {
+	o.mu.Lock()
+	err := o.err
+	if err == nil && len(o.queued) > o.backlog {
+		err = ErrBacklog
+	}
+	if err == nil {
+		o.queued = append(encode(slices.Grow(o.queued, size+1)), '\n')
+	}
+	full := len(o.queued) > busyBuffer
+	o.mu.Unlock()
+	if batch == nil || full {
+		o.flush()
+	} else if !slices.Contains(batch.outboxes, o) {
+		batch.outboxes = append(batch.outboxes, o)
+	}
+	return err
+}
+
+func (o *Outbox) flush() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.writing {
+		return // whoever is writing takes the queue next
+	}
+	o.writing = true
+	for len(o.queued) > 0 {
+		chunk := o.swap()
+		o.mu.Unlock()
+		n := o.try(chunk)
+		o.mu.Lock()
+		if n < len(chunk) {
+			go o.drain(chunk, n)
+			return
+		}
+		o.recycle(chunk)
+	}
+	o.writing = false
+	o.drained.Broadcast()
+}
+
+// drain writes chunk from offset on, and then whatever has been queued, waiting as long as the peer needs.
+// Closing the stream ends it.
+func (o *Outbox) drain(chunk []byte, offset int) {
+	for {
+		_, err := o.dst.Write(chunk[offset:])
+		o.mu.Lock()
+		o.recycle(chunk)
+		if err != nil {
+			o.err, o.queued = err, nil
+		}
+		if len(o.queued) == 0 {
+			o.writing = false
+			o.drained.Broadcast()
+			o.mu.Unlock()
+			return
+		}
+		chunk, offset = o.swap(), 0
+		o.mu.Unlock()
+	}
+}
+
+func (o *Outbox) swap() []byte {
+	chunk := o.queued
+	o.queued, o.spare = o.spare, nil
+	return chunk
+}
+
+func (o *Outbox) recycle(chunk []byte) {
+	if cap(chunk) <= LargeFrame {
+		o.spare = chunk[:0]
+	}
+}
+
+// Wait returns once no more than limit bytes are queued, or with a limit of 0
+// once everything is written. It ends when the peer reads or the stream is closed.
+func (o *Outbox) Wait(limit int) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for o.writing && (limit == 0 || len(o.queued) > limit) {
+		o.drained.Wait()
+	}
+	return o.err
+}
+
+// Batch gathers the outboxes that a run of frames was sent to, so that each gets one write.
+// It belongs to one goroutine.
+type Batch struct{ outboxes []*Outbox }
+
+// Flush writes what was sent with b.
+func (b *Batch) Flush() {
+	for i, o := range b.outboxes {
+		o.flush()
+		b.outboxes[i] = nil
+	}
+	b.outboxes = b.outboxes[:0]
+}
