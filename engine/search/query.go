@@ -1,0 +1,152 @@
+package search
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// How much of a query is read.
+const (
+	maxQueryBytes = 2048
+	maxQueryTerms = 48
+	maxGuesses    = 8 // unknown words that are checked for typos
+)
+
+// A need is one thing that a query asks for. A tool meets it with the best variant that it has.
+type need struct {
+	term     term // noTerm for a word that neither the tools nor the vocabulary have
+	weight   float32
+	variants []variant
+}
+
+type variant struct {
+	term   term
+	weight float32
+}
+
+type query struct {
+	needs []need
+	order []term // the words as they were written, without stop words
+}
+
+// aliases holds each alias under the stem of its first word.
+type aliases map[string][]alias
+
+type alias struct {
+	stems    []string
+	meanings []string
+}
+
+func newAliases(tables ...map[string][]string) aliases {
+	all := aliases{}
+	for _, table := range tables {
+		for _, phrase := range slices.Sorted(maps.Keys(table)) {
+			if stems := stemAll(splitWords(phrase)); len(stems) > 0 {
+				all[stems[0]] = append(all[stems[0]], alias{stems, splitWords(strings.Join(table[phrase], " "))})
+			}
+		}
+	}
+	return all
+}
+
+func splitWords(text string) []string { return strings.Fields(spaced(text)) }
+
+func stemAll(words []string) []string {
+	stems := make([]string, len(words))
+	for i, word := range words {
+		stems[i] = stem(word)
+	}
+	return stems
+}
+
+// A queryParser turns words into needs.
+type queryParser struct {
+	query
+	ix      *Index
+	guessed []string
+}
+
+func (ix *Index) parse(text string) query {
+	p := queryParser{ix: ix}
+	written := splitWords(text)
+	stems := stemAll(written)
+	terms := make([]term, len(written))
+	for i, word := range written {
+		terms[i] = ix.find(word)
+	}
+	for i, t := range terms {
+		if t == noTerm {
+			p.guess(written[i], stems[i])
+		} else {
+			p.add(t, 1)
+		}
+		if !ix.vocabulary.entry(t).stop {
+			p.order = append(p.order, t)
+		}
+		for phrase := range ix.vocabulary.phrasesAt(terms[i:]) {
+			p.add(phrase, phraseWeight)
+		}
+		if i > 0 && !ix.vocabulary.entry(terms[i-1]).stop {
+			p.add(ix.find(written[i-1]+written[i]), phraseWeight)
+		}
+		for _, a := range ix.aliases[stems[i]] {
+			if slices.Equal(a.stems, stems[i:min(i+len(a.stems), len(stems))]) {
+				for _, word := range a.meanings {
+					p.add(ix.find(word), 1)
+				}
+			}
+		}
+	}
+	return p.query
+}
+
+// add asks for a known term, or for its synonyms and relatives at a discount.
+func (p *queryParser) add(t term, weight float32) {
+	e := p.ix.vocabulary.entry(t)
+	if t == noTerm || e.stop || len(p.needs) == maxQueryTerms {
+		return
+	}
+	if e.vague {
+		weight *= vagueWeight
+	}
+	if i := slices.IndexFunc(p.needs, func(n need) bool { return n.term == t }); i >= 0 {
+		p.needs[i].weight = max(p.needs[i].weight, weight)
+		return
+	}
+	variants := p.ix.appendSynonyms(nil, t, 1)
+	p.needs = append(p.needs, need{t, weight, p.ix.appendRelatives(variants, p.ix.stems[t])})
+}
+
+// appendSynonyms appends a term and its synonyms.
+func (ix *Index) appendSynonyms(dst []variant, t term, weight float32) []variant {
+	dst = append(dst, variant{t, weight})
+	for _, synonym := range ix.vocabulary.entry(t).synonyms {
+		if ix.used(synonym) {
+			dst = append(dst, variant{synonym, weight * synonymWeight})
+		}
+	}
+	return dst
+}
+
+// guess asks for what an unknown word might be: a typo, a relative, or words run together.
+func (p *queryParser) guess(word, stem string) {
+	if len(p.guessed) == maxGuesses || len(p.needs) == maxQueryTerms ||
+		len(word) < minTypoLength || !alphabetic(word) || slices.Contains(p.guessed, word) {
+		return
+	}
+	p.guessed = append(p.guessed, word)
+	variants := p.ix.appendRelatives(nil, stem)
+	corrections := p.ix.corrections(word)
+	for _, t := range corrections {
+		variants = p.ix.appendSynonyms(variants, t, typoWeight)
+	}
+	if len(variants) > 0 {
+		p.needs = append(p.needs, need{noTerm, 1, variants})
+	}
+	if len(corrections) == 0 {
+		for _, t := range p.ix.split(word, term(len(p.ix.stems))) {
+			p.add(t, partWeight)
+		}
+	}
+}

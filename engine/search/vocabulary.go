@@ -1,0 +1,204 @@
+package search
+
+import (
+	_ "embed"
+	"iter"
+	"slices"
+	"strings"
+	"sync"
+)
+
+var (
+	//go:embed vocabulary/common.txt
+	commonText string
+	//go:embed vocabulary/aliases.txt
+	aliasesText string
+	//go:embed vocabulary/synonyms.txt
+	synonymsText string
+	//go:embed vocabulary/topics.txt
+	topicsText string
+)
+
+// A term numbers a stem or a known phrase. The vocabulary's terms come first in every index.
+type term int32
+
+const noTerm term = -1
+
+// A dictionary numbers words.
+type dictionary struct {
+	byWord map[string]term
+	byStem map[string]term
+	stems  []string // by term; empty for a phrase
+}
+
+// find returns the term of a word, or noTerm.
+func (d *dictionary) find(word string) term {
+	if t, ok := d.byWord[word]; ok {
+		return t
+	}
+	if t, ok := d.byStem[stem(word)]; ok {
+		return t
+	}
+	return noTerm
+}
+
+// add returns the term of a word, numbering it if it is new.
+func (d *dictionary) add(word []byte) term {
+	if t, ok := d.byWord[string(word)]; ok {
+		return t
+	}
+	w := string(word)
+	s := stem(w)
+	t, ok := d.byStem[s]
+	if !ok {
+		t = d.newTerm(s)
+		d.byStem[s] = t
+	}
+	d.byWord[w] = t
+	return t
+}
+
+func (d *dictionary) newTerm(stem string) term {
+	d.stems = append(d.stems, stem)
+	return term(len(d.stems) - 1)
+}
+
+// An entry is what the vocabulary knows about a term.
+type entry struct {
+	stop     bool // says nothing, like "the"
+	vague    bool // says little, like "provide"
+	inPhrase bool // a known phrase starts with it
+	synonyms []term
+	topics   []int32
+}
+
+// The vocabulary is the general knowledge of language that ships in the binary.
+type vocabulary struct {
+	dictionary
+	entries []entry
+	phrases map[[2]term]term // a word or phrase, and the word after it
+	topics  int
+	aliases map[string][]string
+}
+
+var builtinVocabulary = sync.OnceValue(func() *vocabulary {
+	v := &vocabulary{
+		dictionary: dictionary{byWord: map[string]term{}, byStem: map[string]term{}},
+		phrases:    map[[2]term]term{},
+		aliases:    map[string][]string{},
+	}
+	for label, list := range rows(commonText) {
+		for _, word := range list {
+			v.addCommon(label, word)
+		}
+	}
+	for label, list := range rows(aliasesText) {
+		v.aliases[label] = list
+	}
+	for _, list := range rows(synonymsText) {
+		group := v.addAll(list)
+		for _, t := range group {
+			for _, other := range group {
+				if e := v.edit(t); other != t && !slices.Contains(e.synonyms, other) {
+					e.synonyms = append(e.synonyms, other)
+				}
+			}
+		}
+	}
+	for _, list := range rows(topicsText) {
+		for _, t := range v.addAll(list) {
+			e := v.edit(t)
+			e.topics = append(e.topics, int32(v.topics))
+		}
+		v.topics++
+	}
+	return v
+})
+
+// rows yields the label and words of each line, written "label: words" or just "words".
+func rows(text string) iter.Seq2[string, []string] {
+	return func(yield func(string, []string) bool) {
+		for line := range strings.Lines(text) {
+			label, rest, labelled := strings.Cut(line, ":")
+			if !labelled {
+				label, rest = "", line
+			}
+			if list := strings.Fields(rest); len(list) > 0 && line[0] != '#' && !yield(label, list) {
+				return
+			}
+		}
+	}
+}
+
+func (v *vocabulary) addCommon(label, word string) {
+	switch label {
+	case "stop":
+		// A term of its own, so that words with the same stem are not stopped with it.
+		v.byWord[word] = v.newTerm(word)
+		v.edit(v.byWord[word]).stop = true
+	case "unstemmed":
+		t := v.newTerm(word)
+		v.byWord[word], v.byWord[word+"s"] = t, t
+	case "vague":
+		v.edit(v.addPhrase(word)).vague = true
+	}
+}
+
+// addAll returns the distinct terms of a list of words and phrases.
+func (v *vocabulary) addAll(list []string) []term {
+	terms := make([]term, len(list))
+	for i, phrase := range list {
+		terms[i] = v.addPhrase(phrase)
+	}
+	slices.Sort(terms)
+	return slices.Compact(terms)
+}
+
+func (v *vocabulary) addPhrase(phrase string) term {
+	whole := noTerm
+	for word := range words([]byte(phrase)) {
+		t := v.add(word)
+		if whole != noTerm {
+			pair := [2]term{whole, t}
+			if _, ok := v.phrases[pair]; !ok {
+				v.phrases[pair] = v.newTerm("")
+				v.edit(whole).inPhrase = true
+			}
+			t = v.phrases[pair]
+		}
+		whole = t
+	}
+	return whole
+}
+
+func (v *vocabulary) edit(t term) *entry {
+	for int(t) >= len(v.entries) {
+		v.entries = append(v.entries, entry{})
+	}
+	return &v.entries[t]
+}
+
+var noEntry entry
+
+func (v *vocabulary) entry(t term) *entry {
+	if t < 0 || int(t) >= len(v.entries) {
+		return &noEntry
+	}
+	return &v.entries[t]
+}
+
+// phrasesAt yields the known phrases that terms starts with.
+func (v *vocabulary) phrasesAt(terms []term) iter.Seq[term] {
+	return func(yield func(term) bool) {
+		whole := terms[0]
+		for _, next := range terms[1:] {
+			if !v.entry(whole).inPhrase {
+				return
+			}
+			var ok bool
+			if whole, ok = v.phrases[[2]term{whole, next}]; !ok || !yield(whole) {
+				return
+			}
+		}
+	}
+}
