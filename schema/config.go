@@ -21,18 +21,18 @@ type Config struct {
 	// Upstreams are the MCP servers behind the gateway, by namespace.
 	Upstreams map[string]*Upstream `koanf:"upstreams"`
 	// ToolScopeMap turns arguments into subjects. The first match wins, and presets come after.
-	ToolScopeMap []Mapping `koanf:"tool_scope_map"`
+	ToolScopeMap []Mapping `koanf:"tool_scope_map" load:"append"`
 	// Rules decide every call. Deny wins across all files, and what no rule allows is denied.
-	Rules []RuleSet `koanf:"rules"`
+	Rules []RuleSet `koanf:"rules" load:"append"`
 	// Tests run in validate and before every swap. A config that fails one does not load.
-	Tests []Test `koanf:"tests"`
+	Tests []Test `koanf:"tests" load:"append"`
 	// Principals are the callers that serve accepts, by name.
 	Principals map[string]*Principal `koanf:"principals"`
 
 	// Approvals configures human sign-off.
 	Approvals Approvals `koanf:"approvals"`
 	// Notifications posts events to webhooks or Slack.
-	Notifications []Notification `koanf:"notifications"`
+	Notifications []Notification `koanf:"notifications" load:"append"`
 	// Scan configures the scanning of definitions and results.
 	Scan Scan `koanf:"scan"`
 	// Pins says what happens when a definition changes after it was first seen.
@@ -56,36 +56,39 @@ type Config struct {
 
 // Origin says where a Config came from.
 type Origin struct {
-	// Paths are the absolute directory and files that were given, whether or not they held anything.
+	// Paths are the absolute directory and files that were given, whether or not they held anything,
+	// then the env file and the files that linked drop-ins point to: whoever can write one can change policy.
 	Paths []string
 	// Hash identifies the content that was loaded, in hex.
 	Hash string
 	// Secrets are the values, expanded or literal, that must never reach a log.
 	Secrets []string
+	// Snapshot is what was read, for telling later whether anything changed.
+	Snapshot *Snapshot
 }
 
 // Gateway holds process-wide settings.
 type Gateway struct {
 	// StateDir holds the audit log, pins, approvals and tokens. Default: per user and config path.
-	StateDir string `koanf:"state_dir"`
+	StateDir string `koanf:"state_dir" load:"path"`
 	// EnvFile is a private file of NAME=value lines for ${NAME} references. The environment wins over it.
-	EnvFile string `koanf:"env_file"`
+	EnvFile string `koanf:"env_file" load:"path"`
 	// Separator joins a namespace and a name as hosts see them. Default: "__".
-	Separator string `koanf:"separator"`
+	Separator string `koanf:"separator" validate:"separator"`
 	// PolicyMode is strict (the default), or fast, which checks names and not arguments.
-	PolicyMode PolicyMode `koanf:"policy_mode"`
+	PolicyMode PolicyMode `koanf:"policy_mode" validate:"oneof=strict fast"`
 	// LogLevel is debug, info (the default), warn or error.
-	LogLevel string `koanf:"log_level"`
+	LogLevel string `koanf:"log_level" validate:"oneof=debug info warn error"`
 	// LogFormat is text (the default) or json.
-	LogFormat string `koanf:"log_format"`
+	LogFormat string `koanf:"log_format" validate:"oneof=text json"`
 	// ReconnectCap is the longest pause before a dead upstream is tried again. Default: 60s.
-	ReconnectCap time.Duration `koanf:"reconnect_cap"`
+	ReconnectCap time.Duration `koanf:"reconnect_cap" validate:"gt=0"`
 	// MaxRequestBytes bounds one message from a host. Default: 4 MiB.
-	MaxRequestBytes Bytes `koanf:"max_request_bytes"`
+	MaxRequestBytes Bytes `koanf:"max_request_bytes" validate:"gt=0"`
 	// MaxResultBytes bounds one message from an upstream. Default: 64 MiB.
-	MaxResultBytes Bytes `koanf:"max_result_bytes"`
+	MaxResultBytes Bytes `koanf:"max_result_bytes" validate:"gt=0"`
 	// MaxProcesses caps the upstream processes that run at once, over all principals. Default: 256.
-	MaxProcesses int `koanf:"max_processes"`
+	MaxProcesses int `koanf:"max_processes" validate:"gt=0"`
 }
 
 // PolicyMode says how much of a call policy looks at.

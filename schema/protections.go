@@ -7,9 +7,9 @@ type Approvals struct {
 	// Wait holds a call this long for a decision before answering that it is pending. Default: 0s.
 	Wait time.Duration `koanf:"wait"`
 	// TTL is how long a request stays pending, and how long an approval stays usable. Default: 1h.
-	TTL time.Duration `koanf:"ttl"`
+	TTL time.Duration `koanf:"ttl" validate:"gt=0"`
 	// MaxPending bounds each principal's pending requests. Default: 100.
-	MaxPending int `koanf:"max_pending"`
+	MaxPending int `koanf:"max_pending" validate:"gt=0"`
 	// Elicit asks in the host where it offers elicitation. Default: true.
 	Elicit bool `koanf:"elicit"`
 }
@@ -17,27 +17,27 @@ type Approvals struct {
 // Notification is one place that events are posted to. Exactly one of webhook and slack is given.
 type Notification struct {
 	// Webhook is a URL that receives each event as JSON.
-	Webhook string `koanf:"webhook"`
+	Webhook string `koanf:"webhook" validate:"http_url" load:"secret"`
 	// Slack is the URL of a Slack incoming webhook.
-	Slack string `koanf:"slack"`
+	Slack string `koanf:"slack" validate:"http_url" load:"secret"`
 	// Headers go with every post.
-	Headers map[string]string `koanf:"headers"`
+	Headers map[string]string `koanf:"headers" validate:"header_value" load:"headers,sensitive"`
 	// Events are those to post: approval, denial, quarantine. Default: all.
-	Events []string `koanf:"events"`
+	Events []string `koanf:"events" validate:"min=1,dive,oneof=approval denial quarantine"`
 }
 
 // Scan configures the scanning of definitions and results.
 type Scan struct {
 	// Definitions is quarantine (the default), warn or off.
-	Definitions ScanMode `koanf:"definitions"`
+	Definitions ScanMode `koanf:"definitions" validate:"oneof=quarantine warn off"`
 	// Results is withhold (the default), annotate or off.
-	Results ScanMode `koanf:"results"`
+	Results ScanMode `koanf:"results" validate:"oneof=withhold annotate off"`
 	// RedactSecrets replaces credentials in results. Default: false.
 	RedactSecrets bool `koanf:"redact_secrets"`
 	// Rules add to the built-in rules.
-	Rules []ScanRule `koanf:"rules"`
+	Rules []ScanRule `koanf:"rules" load:"append"`
 	// Waivers switch one rule off for one item.
-	Waivers []Waiver `koanf:"waivers"`
+	Waivers []Waiver `koanf:"waivers" load:"append"`
 	// Classifier gets a second opinion on borderline text.
 	Classifier *Endpoint `koanf:"classifier"`
 }
@@ -45,9 +45,9 @@ type Scan struct {
 // UpstreamScan is one upstream's scan settings. Loading fills it from the top-level ones.
 type UpstreamScan struct {
 	// Definitions is quarantine, warn or off.
-	Definitions ScanMode `koanf:"definitions"`
+	Definitions ScanMode `koanf:"definitions" validate:"oneof=quarantine warn off"`
 	// Results is withhold, annotate or off.
-	Results ScanMode `koanf:"results"`
+	Results ScanMode `koanf:"results" validate:"oneof=withhold annotate off"`
 	// RedactSecrets replaces credentials in results.
 	RedactSecrets bool `koanf:"redact_secrets"`
 }
@@ -67,23 +67,23 @@ const (
 // ScanRule is a user's own detection rule.
 type ScanRule struct {
 	// ID names the rule in findings and waivers.
-	ID Text `koanf:"id"`
+	ID Text `koanf:"id" validate:"required"`
 	// Phrases match as whole words, ignoring case and spacing.
 	Phrases []Text `koanf:"phrases"`
 	// Regex is an RE2 expression. It is much slower than phrases.
 	Regex Text `koanf:"regex"`
 	// Score is what a match adds, from 1 to 100.
-	Score int `koanf:"score"`
+	Score int `koanf:"score" validate:"gte=1,lte=100"`
 	// In is definitions or results. Default: both.
-	In string `koanf:"in"`
+	In string `koanf:"in" validate:"oneof=definitions results both"`
 }
 
 // Waiver switches one rule off for the items that match.
 type Waiver struct {
 	// Tool is a pattern on ns:name; it also covers prompts and resources.
-	Tool Text `koanf:"tool"`
+	Tool Text `koanf:"tool" validate:"required"`
 	// Rule is the rule's id.
-	Rule Text `koanf:"rule"`
+	Rule Text `koanf:"rule" validate:"required"`
 	// Reason is for whoever reviews the config.
 	Reason string `koanf:"reason"`
 }
@@ -91,19 +91,19 @@ type Waiver struct {
 // Endpoint is an OpenAI-compatible API.
 type Endpoint struct {
 	// URL is the API's base, such as http://127.0.0.1:11434/v1.
-	URL string `koanf:"url"`
+	URL string `koanf:"url" validate:"required,http_url" load:"sensitive"`
 	// Model is the model to ask for.
 	Model string `koanf:"model"`
 	// APIKey is sent as a bearer token.
-	APIKey string `koanf:"api_key"`
+	APIKey string `koanf:"api_key" validate:"header_value" load:"secret,optional"`
 	// Timeout bounds one request. Default: 5s.
-	Timeout time.Duration `koanf:"timeout"`
+	Timeout time.Duration `koanf:"timeout" validate:"gt=0"`
 }
 
 // Pins says what happens when a definition changes. It may be written as just the mode.
 type Pins struct {
 	// Mode is enforce (the default), warn or off.
-	Mode PinMode `koanf:"mode"`
+	Mode PinMode `koanf:"mode" validate:"oneof=enforce warn off"`
 	// Tools maps ns:tool to a reviewed fingerprint, as pins export writes it. These win over stored pins.
 	Tools map[string]string `koanf:"tools"`
 }
@@ -123,15 +123,15 @@ type Audit struct {
 	// Enabled set to false stops recording. Default: true.
 	Enabled bool `koanf:"enabled"`
 	// RotateBytes is the size at which a file is closed and the next begun. Default: 64 MiB.
-	RotateBytes Bytes `koanf:"rotate_bytes"`
+	RotateBytes Bytes `koanf:"rotate_bytes" validate:"gt=0"`
 	// MaxBytes bounds the whole log; the oldest files go first. Default: 1 GiB.
-	MaxBytes Bytes `koanf:"max_bytes"`
+	MaxBytes Bytes `koanf:"max_bytes" validate:"gt=0"`
 	// Retention is how long a closed file is kept. Default: 90d.
-	Retention time.Duration `koanf:"retention"`
+	Retention time.Duration `koanf:"retention" validate:"gt=0"`
 	// MaxArgBytes is where a recorded argument is cut; its hash is kept. Default: 2 KiB.
-	MaxArgBytes Bytes `koanf:"max_arg_bytes"`
+	MaxArgBytes Bytes `koanf:"max_arg_bytes" validate:"gt=0"`
 	// KeyFile holds the chain's key, for keeping it away from the log. Default: in the state directory.
-	KeyFile string `koanf:"key_file"`
+	KeyFile string `koanf:"key_file" load:"path"`
 	// Redact adds to the built-in secret formats.
 	Redact Redact `koanf:"redact"`
 }
@@ -139,5 +139,5 @@ type Audit struct {
 // Redact adds to the built-in secret formats.
 type Redact struct {
 	// ExtraPatterns are RE2 expressions whose matches are replaced.
-	ExtraPatterns []Text `koanf:"extra_patterns"`
+	ExtraPatterns []Text `koanf:"extra_patterns" load:"append"`
 }

@@ -19,17 +19,17 @@ const (
 // Mapping says which subjects the arguments of matching tools stand for.
 type Mapping struct {
 	// Pattern matches ns:tool; * spans anything.
-	Pattern Text `koanf:"pattern"`
+	Pattern Text `koanf:"pattern" validate:"required"`
 	// Kind is tool (the default) or prompt.
-	Kind string `koanf:"kind"`
+	Kind string `koanf:"kind" validate:"oneof=tool prompt"`
 	// Scope is the scope of the projections that name none.
 	Scope Text `koanf:"scope"`
 	// Project lists the subjects. Left out (nil), conventional argument names are checked; [] checks nothing.
 	Project []Projection `koanf:"project"`
 	// Ask makes every matching call need approval at least, for the reason given.
-	Ask string `koanf:"ask"`
+	Ask string `koanf:"ask" validate:"min=1"`
 	// Refuse denies every matching call, for the reason given.
-	Refuse string `koanf:"refuse"`
+	Refuse string `koanf:"refuse" validate:"min=1"`
 
 	Pos Pos `koanf:"-"`
 }
@@ -61,9 +61,9 @@ type Projection struct {
 // RuleSet holds the rules for one or more scopes.
 type RuleSet struct {
 	// Scope is one scope or a list.
-	Scope []Text `koanf:"scope"`
+	Scope []Text `koanf:"scope" validate:"required,min=1"`
 	// Principals limits the set to these callers. Default: everyone.
-	Principals []Text `koanf:"principals"`
+	Principals []Text `koanf:"principals" validate:"min=1"`
 	// Allow lists what may go ahead. A bare string is a pattern.
 	Allow []Rule `koanf:"allow"`
 	// RequireApproval lists what a person must approve. It wins over allow.
@@ -71,7 +71,7 @@ type RuleSet struct {
 	// Deny lists what is refused. It wins over everything, in every file.
 	Deny []Rule `koanf:"deny"`
 	// Default is deny, or require_approval to ask about what no rule matches.
-	Default string `koanf:"default"`
+	Default string `koanf:"default" validate:"oneof=deny require_approval"`
 	// RateLimit bounds, for each principal, the calls that this set lets through.
 	RateLimit *RateLimit `koanf:"rate_limit"`
 
@@ -81,15 +81,15 @@ type RuleSet struct {
 // Rule matches subjects. Each list may be written as one string.
 type Rule struct {
 	// Pattern matches ns:name, a URL or a command; * spans anything.
-	Pattern []Text `koanf:"pattern"`
+	Pattern []Text `koanf:"pattern" validate:"min=1"`
 	// Paths are globs: * stays in a segment, and dir/** includes dir.
-	Paths []Text `koanf:"paths"`
+	Paths []Text `koanf:"paths" validate:"min=1"`
 	// Action lists the actions covered. A filesystem allow must name them.
-	Action []Text `koanf:"action"`
+	Action []Text `koanf:"action" validate:"min=1"`
 	// Domain matches a host name, as example.com or *.example.com.
-	Domain []Text `koanf:"domain"`
+	Domain []Text `koanf:"domain" validate:"min=1"`
 	// CIDR matches an address range.
-	CIDR []Text `koanf:"cidr"`
+	CIDR []Text `koanf:"cidr" validate:"min=1"`
 	// Except lists patterns that the rule skips.
 	Except []Text `koanf:"except"`
 	// When is an expr expression that must hold. One that fails to evaluate counts against the call.
@@ -105,17 +105,17 @@ type Rule struct {
 // Condition holds when the same principal made a matching call recently.
 type Condition struct {
 	// RequirePrior is a pattern on ns:name.
-	RequirePrior Text `koanf:"require_prior"`
+	RequirePrior Text `koanf:"require_prior" validate:"required"`
 	// TimeWindow is how far back to look. Default: all the history that the gateway has.
-	TimeWindow time.Duration `koanf:"time_window"`
+	TimeWindow time.Duration `koanf:"time_window" validate:"gt=0"`
 }
 
 // RateLimit is a token bucket that holds MaxRequests and refills over Window.
 type RateLimit struct {
 	// MaxRequests is the size of the bucket.
-	MaxRequests int `koanf:"max_requests"`
+	MaxRequests int `koanf:"max_requests" validate:"required,gt=0"`
 	// Window is the time in which an empty bucket fills.
-	Window time.Duration `koanf:"window"`
+	Window time.Duration `koanf:"window" validate:"required,gt=0"`
 }
 
 // Test is a call and the decision it must get. Exactly one of call, prompt and resource is given.
@@ -123,21 +123,21 @@ type Test struct {
 	// Name is shown when the test fails.
 	Name string `koanf:"name"`
 	// Call is ns:tool.
-	Call string `koanf:"call"`
+	Call string `koanf:"call" validate:"qualified"`
 	// Prompt is ns:prompt.
-	Prompt string `koanf:"prompt"`
+	Prompt string `koanf:"prompt" validate:"qualified"`
 	// Resource is ns:uri.
-	Resource string `koanf:"resource"`
+	Resource string `koanf:"resource" validate:"qualified"`
 	// Args are the call's arguments.
 	Args json.RawMessage `koanf:"args"`
 	// Principal is the caller. Default: local.
 	Principal Text `koanf:"principal"`
 	// Prior lists calls, as ns:name, that count as just made.
-	Prior []string `koanf:"prior"`
+	Prior []string `koanf:"prior" validate:"dive,qualified"`
 	// Flagged makes flagged() true.
 	Flagged bool `koanf:"flagged"`
 	// Expect is allow, deny or require_approval.
-	Expect string `koanf:"expect"`
+	Expect string `koanf:"expect" validate:"required,oneof=allow deny require_approval"`
 
 	Pos Pos `koanf:"-"`
 }

@@ -1,0 +1,2 @@
+description: Servers that run shell commands.
+tool_scope_map: []
