@@ -72,9 +72,9 @@ func Read(source Source) *Snapshot {
 	return s
 }
 
-// Reread reads the same source again, along with the env file that loading s found.
-func (s *Snapshot) Reread() *Snapshot {
-	next := Read(s.source)
+// Reread is like [Read] for the snapshot that follows s. It also reads the env file that loading s found.
+func (s *Snapshot) Reread(source Source) *Snapshot {
+	next := Read(source)
 	next.principals = s.principals
 	if s.envFile != nil {
 		file := readFile(s.envFile.Path)
