@@ -77,7 +77,7 @@ func Build(docs []Doc, cfg schema.Search) *Index {
 		dictionary:  dictionary{maps.Clone(v.byWord), maps.Clone(v.byStem), slices.Clone(v.stems)},
 		texts:       make([]text, len(docs)),
 		byName:      make(map[string][]int32, len(docs)),
-		aliases:     newAliases(v.aliases, cfg.Aliases),
+		aliases:     newAliases(v, cfg.Aliases),
 		vectorShare: cfg.VectorWeight,
 	}
 	if cfg.Embedder != nil {
@@ -114,7 +114,7 @@ func Build(docs []Doc, cfg schema.Search) *Index {
 }
 
 func (ix *Index) appendTerms(terms []term, text []byte) []term {
-	for word := range words(text) {
+	for word := range ix.vocabulary.words(text) {
 		terms = append(terms, ix.add(word))
 	}
 	return terms
@@ -184,6 +184,10 @@ func (ix *Index) post() {
 		for f, terms := range ix.texts[doc] {
 			weight := weights[f] / (1 - lengthDiscount + lengthDiscount*length(terms)/average[f])
 			for i, t := range terms {
+				weight := weight
+				if field(f) == descriptionField {
+					weight /= 1 + float32(i)/halfWeightPosition
+				}
 				if !isStop(t) {
 					count(t, weight)
 				}

@@ -9,6 +9,7 @@ import (
 // How much of a query is read.
 const (
 	maxQueryBytes = 2048
+	maxQueryWords = 160
 	maxQueryTerms = 48
 	maxGuesses    = 8 // unknown words that are checked for typos
 )
@@ -38,19 +39,27 @@ type alias struct {
 	meanings []string
 }
 
-func newAliases(tables ...map[string][]string) aliases {
+func newAliases(v *vocabulary, configured map[string][]string) aliases {
 	all := aliases{}
-	for _, table := range tables {
+	for _, table := range []map[string][]string{v.aliases, configured} {
 		for _, phrase := range slices.Sorted(maps.Keys(table)) {
-			if stems := stemAll(splitWords(phrase)); len(stems) > 0 {
-				all[stems[0]] = append(all[stems[0]], alias{stems, splitWords(strings.Join(table[phrase], " "))})
+			if stems := stemAll(v.wordList(phrase)); len(stems) > 0 {
+				all[stems[0]] = append(all[stems[0]], alias{stems, v.wordList(strings.Join(table[phrase], " "))})
 			}
 		}
 	}
 	return all
 }
 
-func splitWords(text string) []string { return strings.Fields(spaced(text)) }
+// meanings returns the words that the aliases at the start of stems stand for.
+func (all aliases) meanings(stems []string) (words []string) {
+	for _, a := range all[stems[0]] {
+		if slices.Equal(a.stems, stems[:min(len(a.stems), len(stems))]) {
+			words = append(words, a.meanings...)
+		}
+	}
+	return words
+}
 
 func stemAll(words []string) []string {
 	stems := make([]string, len(words))
@@ -69,33 +78,35 @@ type queryParser struct {
 
 func (ix *Index) parse(text string) query {
 	p := queryParser{ix: ix}
-	written := splitWords(text)
+	written := ix.vocabulary.wordList(describeValues(text))
+	written = written[:min(len(written), maxQueryWords)]
 	stems := stemAll(written)
 	terms := make([]term, len(written))
 	for i, word := range written {
-		terms[i] = ix.find(word)
+		terms[i] = ix.find(word, stems[i])
 	}
-	for i, t := range terms {
-		if t == noTerm {
-			p.guess(written[i], stems[i])
+	for i, word := range written {
+		meanings := ix.aliases.meanings(stems[i:])
+		if terms[i] == noTerm && meanings == nil {
+			terms[i] = p.guess(word, stems[i])
 		} else {
-			p.add(t, 1)
+			p.add(terms[i], 1)
 		}
-		if !ix.vocabulary.entry(t).stop {
-			p.order = append(p.order, t)
+		for _, meaning := range meanings {
+			p.add(ix.find(meaning, stem(meaning)), 1)
 		}
+		if ix.vocabulary.entry(terms[i]).stop {
+			continue
+		}
+		p.order = append(p.order, terms[i])
+		if i+1 < len(written) { // "key vault" for keyvault
+			joined := word + written[i+1]
+			p.add(ix.find(joined, word+stems[i+1]), phraseWeight)
+		}
+	}
+	for i := range terms {
 		for phrase := range ix.vocabulary.phrasesAt(terms[i:]) {
 			p.add(phrase, phraseWeight)
-		}
-		if i > 0 && !ix.vocabulary.entry(terms[i-1]).stop {
-			p.add(ix.find(written[i-1]+written[i]), phraseWeight)
-		}
-		for _, a := range ix.aliases[stems[i]] {
-			if slices.Equal(a.stems, stems[i:min(i+len(a.stems), len(stems))]) {
-				for _, word := range a.meanings {
-					p.add(ix.find(word), 1)
-				}
-			}
 		}
 	}
 	return p.query
@@ -130,14 +141,21 @@ func (ix *Index) appendSynonyms(dst []variant, t term, weight float32) []variant
 }
 
 // guess asks for what an unknown word might be: a typo, a relative, or words run together.
-func (p *queryParser) guess(word, stem string) {
-	if len(p.guessed) == maxGuesses || len(p.needs) == maxQueryTerms ||
-		len(word) < minTypoLength || !alphabetic(word) || slices.Contains(p.guessed, word) {
-		return
+// It returns the term that the word misspells if there is just one, or else noTerm.
+func (p *queryParser) guess(word, stem string) term {
+	if len(p.guessed) == maxGuesses || len(p.needs) == maxQueryTerms || slices.Contains(p.guessed, word) {
+		return noTerm
 	}
-	p.guessed = append(p.guessed, word)
 	variants := p.ix.appendRelatives(nil, stem)
-	corrections := p.ix.corrections(word)
+	var corrections []term
+	if len(word) >= minTypoLength && alphabetic(word) {
+		p.guessed = append(p.guessed, word)
+		corrections = p.ix.corrections(word, stem)
+	}
+	if len(corrections) == 1 {
+		p.add(corrections[0], typoWeight)
+		return corrections[0]
+	}
 	for _, t := range corrections {
 		variants = p.ix.appendSynonyms(variants, t, typoWeight)
 	}
@@ -149,4 +167,5 @@ func (p *queryParser) guess(word, stem string) {
 			p.add(t, partWeight)
 		}
 	}
+	return noTerm
 }

@@ -11,7 +11,7 @@ import (
 const minCandidates = 30
 
 // exactScore puts a tool that the query names above every ranked one.
-const exactScore = 2
+const exactScore = 4
 
 // A Hit is a tool that a query found.
 type Hit struct {
@@ -71,9 +71,10 @@ func (ix *Index) rank(text string, embedding *denseVector, share float32, limit 
 	} else {
 		ix.topics.score(ix.vocabulary, q, s.vector)
 	}
+	// The best lexical match counts as 1 only if it is convincing, so a chance word cannot outvote the vectors.
 	var lexicalScale float32
 	if top := bestOf(s.lexical, 1, allowed); len(top) > 0 {
-		lexicalScale = (1 - share) / float32(top[0].Score)
+		lexicalScale = (1 - share) / max(float32(top[0].Score), convincingMatch*ix.rarity(1))
 	}
 	fused := s.vector
 	for doc, lexical := range s.lexical {

@@ -11,6 +11,7 @@ import (
 
 const (
 	minTypoLength     = 4 // shorter words are one edit from too many others
+	minStemTypoLength = 6
 	minTwoTyposLength = 9
 	minSharedPrefix   = 4
 	maxRelatives      = 64 // stems examined for one word
@@ -25,14 +26,23 @@ type spelling struct {
 
 type spelled struct {
 	letters uint32
+	term    term
 	word    string
 }
 
 func newSpelling(ix *Index) spelling {
 	var s spelling
-	for word, t := range ix.byWord {
+	add := func(word string, t term) {
 		if len(word) >= minTypoLength && alphabetic(word) && !ix.vocabulary.entry(t).stop {
-			s.byLength[len(word)] = append(s.byLength[len(word)], spelled{letterSet(word), word})
+			s.byLength[len(word)] = append(s.byLength[len(word)], spelled{letterSet(word), t, word})
+		}
+	}
+	for word, t := range ix.byWord {
+		add(word, t)
+	}
+	for stem, t := range ix.byStem {
+		if _, isWord := ix.byWord[stem]; !isWord && len(stem) >= minStemTypoLength {
+			add(stem, t)
 		}
 	}
 	for t, stem := range ix.stems {
@@ -55,33 +65,38 @@ func letterSet(word string) (set uint32) {
 	return set
 }
 
-// corrections returns the terms that an unknown word could be a misspelling of.
-func (ix *Index) corrections(word string) []term {
-	if len(word) < minTypoLength || !alphabetic(word) {
-		return nil
+// corrections returns the terms that an unknown, alphabetic word could be a misspelling of.
+func (ix *Index) corrections(word, stem string) []term {
+	near, far := ix.spelling.around(word)
+	if near == nil && stem != word && len(stem) >= minStemTypoLength {
+		near, _ = ix.spelling.around(stem)
 	}
+	if near == nil {
+		for _, w := range schema.Nearest(word, far, 1) {
+			near = append(near, ix.find(w, w))
+		}
+	}
+	slices.Sort(near)
+	return slices.Compact(near)
+}
+
+// around returns the terms one edit from word and, for a long word, words that may be two.
+func (s *spelling) around(word string) (near []term, far []string) {
 	letters := letterSet(word)
-	var near, far []string
-	for _, list := range ix.spelling.byLength[len(word)-1 : len(word)+2] {
+	for _, list := range s.byLength[len(word)-1 : len(word)+2] {
 		for _, other := range list {
 			switch {
 			case bits.OnesCount32(letters^other.letters) > 2:
+			case len(word) == minTypoLength && letters&^other.letters != 0:
+				// One wrong letter turns most words this short into another.
 			case oneEditApart(word, other.word):
-				near = append(near, other.word)
+				near = append(near, other.term)
 			case len(word) >= minTwoTyposLength && other.word[:2] == word[:2]:
 				far = append(far, other.word)
 			}
 		}
 	}
-	if near == nil {
-		near = schema.Nearest(word, far, 1)
-	}
-	terms := make([]term, len(near))
-	for i, w := range near {
-		terms[i] = ix.byWord[w]
-	}
-	slices.Sort(terms)
-	return slices.Compact(terms)
+	return near, far
 }
 
 // oneEditApart reports whether an insertion, a deletion, a substitution or a swap turns a into b.
@@ -106,17 +121,23 @@ func sharedPrefix(a, b string) int {
 // appendRelatives appends the terms that begin like stem, which stemming alone does not
 // bring together: photo and photograph, analyze and analysis.
 func (ix *Index) appendRelatives(dst []variant, stem string) []variant {
-	if len(stem) < minSharedPrefix || stem[0] >= utf8.RuneSelf {
+	least := minSharedPrefix
+	if r, size := utf8.DecodeRuneInString(stem); unspaced(r) {
+		if least = size; len(stem) > size {
+			return dst // only a lone character has relatives: the pairs that it starts
+		}
+	}
+	if len(stem) < least {
 		return dst
 	}
 	sorted := ix.spelling.byStem
-	first, _ := slices.BinarySearchFunc(sorted, stem[:minSharedPrefix], func(t term, prefix string) int {
+	first, _ := slices.BinarySearchFunc(sorted, stem[:least], func(t term, prefix string) int {
 		return strings.Compare(ix.stems[t], prefix)
 	})
 	for _, t := range sorted[first:min(first+maxRelatives, len(sorted))] {
 		other := ix.stems[t]
 		shared := sharedPrefix(stem, other)
-		if shared < minSharedPrefix {
+		if shared < least {
 			break
 		}
 		shorter, longer := min(len(stem), len(other)), max(len(stem), len(other))
@@ -171,7 +192,7 @@ type nameSplitter struct {
 
 func (n *nameSplitter) terms(name string) []term {
 	var terms []term
-	for word := range words([]byte(clip(name, maxNameBytes))) {
+	for word := range n.ix.vocabulary.words([]byte(clip(name, maxNameBytes))) {
 		found, ok := n.known[string(word)]
 		if !ok {
 			found = []term{n.ix.add(word)}

@@ -31,12 +31,12 @@ type dictionary struct {
 	stems  []string // by term; empty for a phrase
 }
 
-// find returns the term of a word, or noTerm.
-func (d *dictionary) find(word string) term {
+// find returns the term of a word with the given stem, or noTerm.
+func (d *dictionary) find(word, stem string) term {
 	if t, ok := d.byWord[word]; ok {
 		return t
 	}
-	if t, ok := d.byStem[stem(word)]; ok {
+	if t, ok := d.byStem[stem]; ok {
 		return t
 	}
 	return noTerm
@@ -156,7 +156,7 @@ func (v *vocabulary) addAll(list []string) []term {
 
 func (v *vocabulary) addPhrase(phrase string) term {
 	whole := noTerm
-	for word := range words([]byte(phrase)) {
+	for word := range pieces([]byte(phrase)) {
 		t := v.add(word)
 		if whole != noTerm {
 			pair := [2]term{whole, t}

@@ -4,26 +4,30 @@ package search
 const (
 	// BM25F: how much a word counts in each field, how fast repeats saturate (k1), and how much
 	// a long field is discounted (b).
-	nameWeight        = 6.0
+	nameWeight        = 4.0
 	serverWeight      = 2.0
-	descriptionWeight = 1.0
-	parameterWeight   = 0.1
+	descriptionWeight = 1.5
+	parameterWeight   = 0.2
 	saturation        = 2.0
-	lengthDiscount    = 0.75
+	lengthDiscount    = 0.6
+	// A description says what the tool does first and adds caveats later: a word this far in counts half.
+	halfWeightPosition = 30.0
 
 	// What a word counts for, beside an exact match of an ordinary word.
 	vagueWeight    = 0.4
-	phraseWeight   = 0.5
-	synonymWeight  = 0.5
-	relativeWeight = 0.6
-	typoWeight     = 0.5
+	phraseWeight   = 0.6
+	synonymWeight  = 0.4
+	relativeWeight = 0.8
+	typoWeight     = 0.6
 	partWeight     = 0.5
 
 	// Bonuses for the best candidates: neighbours in the query that are neighbours in the tool,
 	// and the share of the tool's name that the query mentions.
-	proximityBonus = 0.1
-	nameBonus      = 0.1
+	proximityBonus = 0.3
+	nameBonus      = 0.2
 
+	// convincingMatch is the BM25F score, in rare words, that counts as much as identical vectors.
+	convincingMatch = 1.5
 	// The vector leg's share of the score, unless configured.
 	builtinShare  = 0.3
 	endpointShare = 0.6

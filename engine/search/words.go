@@ -2,7 +2,6 @@ package search
 
 import (
 	"iter"
-	"strings"
 	"unicode"
 	"unicode/utf8"
 
@@ -14,17 +13,51 @@ import (
 // maxWordBytes is the longest word worth keeping; longer ones are hashes and encoded data.
 const maxWordBytes = 48
 
-// words yields the lower-case words of text, without accents. It splits identifiers at
-// punctuation and changes of case, and scripts written without spaces into overlapping pairs
-// of characters. A yielded word is valid until the next one.
-func words(text []byte) iter.Seq[[]byte] {
+// words yields the words of text like [pieces], but keeps whole the known ones that have a
+// capital inside, such as GitHub.
+func (v *vocabulary) words(text []byte) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
+		held := make([]byte, 0, 2*maxWordBytes)
+		for piece, attached := range pieces(text) {
+			if attached {
+				whole := append(held, piece...)
+				if t, ok := v.byWord[string(whole)]; ok && !v.entry(t).stop {
+					held = whole
+					continue
+				}
+			}
+			if len(held) > 0 && !yield(held) {
+				return
+			}
+			held = append(held[:0], piece...)
+		}
+		if len(held) > 0 {
+			yield(held)
+		}
+	}
+}
+
+func (v *vocabulary) wordList(text string) []string {
+	var list []string
+	for word := range v.words([]byte(text)) {
+		list = append(list, string(word))
+	}
+	return list
+}
+
+// pieces yields the lower-case words of text, without accents. It splits identifiers at
+// punctuation and changes of case, and scripts written without spaces into overlapping pairs
+// of characters. With each comes whether only a change of case parts it from the last.
+// A yielded word is valid until the next one.
+func pieces(text []byte) iter.Seq2[[]byte, bool] {
+	return func(yield func([]byte, bool) bool) {
 		text := norm.NFKC.Bytes(text)
 		word := make([]byte, 0, maxWordBytes)
+		attached := false
 		flush := func() bool {
-			w := word
-			word = word[:0]
-			return len(w) == 0 || len(w) > maxWordBytes || yield(w)
+			w, a := word, attached
+			word, attached = word[:0], false
+			return len(w) == 0 || len(w) > maxWordBytes || yield(w, a)
 		}
 		var previous rune
 		for i := 0; i < len(text); {
@@ -45,8 +78,11 @@ func words(text []byte) iter.Seq[[]byte] {
 					return
 				}
 			case unicode.IsLetter(r) || r >= utf8.RuneSelf && (unicode.IsDigit(r) || unicode.IsMark(r)):
-				if unicode.IsUpper(r) && startsWord(previous, text[i+size:]) && !flush() {
-					return
+				if len(word) > 0 && unicode.IsUpper(r) && startsWord(previous, text[i+size:]) {
+					if !flush() {
+						return
+					}
+					attached = true
 				}
 				word = utf8.AppendRune(word, unicode.ToLower(unaccented(r, text[i:])))
 			default:
@@ -99,13 +135,4 @@ func clip[S ~string | ~[]byte](text S, limit int) S {
 		limit--
 	}
 	return text[:limit]
-}
-
-// spaced returns the words of text with spaces between them.
-func spaced(text string) string {
-	var all []string
-	for word := range words([]byte(text)) {
-		all = append(all, string(word))
-	}
-	return strings.Join(all, " ")
 }
