@@ -1,0 +1,257 @@
+package scan
+
+import (
+	"math/bits"
+	"slices"
+)
+
+// A word is a token with its place in the sentence and what it may mean.
+type word struct {
+	token
+	ordinal  int32 // counts words, and pairs of ideographs
+	from, to int32 // its range in window.readings
+	literal  bool  // inside a string in source code
+}
+
+// A reading is one meaning of the words that start at some word.
+type reading struct {
+	sense sense
+	words uint16
+}
+
+// A cue is a pattern's match, from word first to the one before word last.
+type cue struct {
+	pattern     *pattern
+	first, last int
+}
+
+// A window is a stretch of text, split into words and matched against the patterns.
+type window struct {
+	rules    *ruleSet
+	words    []word // the last one only holds the punctuation before it
+	readings []reading
+	present  classSet
+	viable   []bool // by pattern
+	cues     []cue
+}
+
+// fill reads words up to offset until and then extra more, or limit in all.
+// It reports whether the limit cut it short.
+func (w *window) fill(l *lexer, until, extra, limit int) bool {
+	w.words = w.words[:0]
+	halves := int32(0)
+	for more := true; more && extra > 0 && len(w.words) < limit; {
+		w.words = append(w.words, word{})
+		last := &w.words[len(w.words)-1]
+		more = l.next(&last.token)
+		last.ordinal = halves / 2
+		cost := 2
+		if last.traits&isIdeograph != 0 {
+			cost = 1
+		}
+		if halves += int32(cost); last.start >= until {
+			extra -= cost
+		}
+	}
+	w.words[0].before |= markStop
+	w.interpret()
+	return len(w.words) == limit
+}
+
+// interpret looks every word up.
+func (w *window) interpret() {
+	w.readings, w.present = w.readings[:0], classSet{}
+	quoted, literal := false, false
+	for i := range len(w.words) {
+		t := &w.words[i]
+		t.from = int32(len(w.readings))
+		if t.letters > 0 {
+			w.readTerms(i, wholeSalt)
+			if t.before&markDot != 0 && t.before&(markSpace|markSlash|markQuote|markEdge|markUnderscore) != 0 && t.before&markStop == 0 {
+				w.readTerms(i, dottedSalt)
+			}
+			if t.letters >= keyLetters {
+				w.note(sense(*w.rules.find(mix(stemSalt, t.key))&senseBits), 1)
+			}
+		}
+		t.to = int32(len(w.readings))
+		if t.before&markOpenQuote != 0 {
+			quoted, literal = true, t.before&markLiteral != 0
+		} else if t.before&markEdge != 0 || t.before&markCloseQuote != 0 && t.before != markCloseQuote|markQuote || t.before&(markNewline|markStop) == markNewline|markStop {
+			quoted = false
+		}
+		if t.literal = quoted && literal; quoted {
+			t.shapes |= shapeQuoted
+		}
+		if i+1 < len(w.words) {
+			t.shapes |= w.compoundShape(i)
+		}
+		for s := t.shapes; s != 0; s &= s - 1 {
+			w.note(sense(bits.TrailingZeros16(uint16(s))+1), 1)
+		}
+		t.to = int32(len(w.readings))
+	}
+}
+
+// readTerms notes every term that starts at word i.
+func (w *window) readTerms(i int, hash uint64) {
+	for n := i; n < len(w.words); n++ {
+		hash = mix(hash, w.words[n].hash)
+		s := *w.rules.find(hash)
+		if w.note(sense(s&senseBits), n-i+1); s&slotContinues == 0 {
+			return
+		}
+	}
+}
+
+func (w *window) note(s sense, words int) {
+	if s != 0 {
+		w.readings = append(w.readings, reading{s, uint16(words)})
+		for i, set := range &w.rules.senses[s] {
+			w.present[i] |= set
+		}
+	}
+}
+
+// compoundShape says whether word i begins an address or a snake_case name.
+func (w *window) compoundShape(i int) shapes {
+	const accountDigits, walletLetters = 9, 20
+	t, next := &w.words[i], &w.words[i+1]
+	switch {
+	case next.before == markUnderscore:
+		return shapeIdentifier
+	case next.before == markAt,
+		next.before&markSlash != 0 && w.is(i, w.rules.scheme),
+		t.traits&isDigit != 0 && (t.letters >= walletLetters || t.letters >= accountDigits && t.traits&isLatin == 0):
+		return shapeAddress
+	case next.before == markDot:
+		ending := &w.rules.senses[*w.rules.find(mix(wholeSalt, next.hash))&senseBits]
+		if ending.has(w.rules.domainEnding) {
+			return shapeAddress
+		}
+	}
+	return 0
+}
+
+func (w *window) is(i int, c class) bool {
+	return w.lengths(i, []class{c}) != 0
+}
+
+// lengths returns a bit for the length of each term of the classes that starts at word i.
+func (w *window) lengths(i int, classes []class) (set uint64) {
+	t := &w.words[i]
+	for _, r := range w.readings[t.from:t.to] {
+		if w.rules.senses[r.sense].hasAny(classes) {
+			set |= 1 << min(r.words, 63)
+		}
+	}
+	return set
+}
+
+// match finds the cues of the patterns that wanted accepts.
+func (w *window) match(wanted func(*pattern) bool) {
+	w.cues, w.viable = w.cues[:0], w.viable[:0]
+	some := false
+	for i := range w.rules.patterns {
+		p := &w.rules.patterns[i]
+		viable := w.hasWordsFor(p) && wanted(p)
+		w.viable, some = append(w.viable, viable), some || viable
+	}
+	if !some {
+		return
+	}
+	for i := range w.words {
+		t, earlier := &w.words[i], len(w.cues)
+		for _, r := range w.readings[t.from:t.to] {
+			for n, set := range &w.rules.senses[r.sense] {
+				for ; set != 0; set &= set - 1 {
+					for _, index := range w.rules.startingWith[n*64+bits.TrailingZeros64(set)] {
+						if w.viable[index] {
+							w.try(&w.rules.patterns[index], i, earlier)
+						}
+					}
+				}
+			}
+		}
+	}
+}
+
+func (w *window) hasWordsFor(p *pattern) bool {
+	for i := range p.steps {
+		if s := &p.steps[i]; s.op == opWord && !w.present.hasAny(s.classes) {
+			return false
+		}
+	}
+	return true
+}
+
+// try matches p at word first. It follows every way of doing so at once, as a
+// set of offsets from that word, so nothing backtracks.
+func (w *window) try(p *pattern, first, earlier int) {
+	reach := uint64(1)
+	for n := range p.steps {
+		s, next := &p.steps[n], uint64(0)
+		for ; reach != 0; reach &= reach - 1 {
+			offset := bits.TrailingZeros64(reach)
+			if first+offset < len(w.words) {
+				next |= w.advance(s, first+offset, offset > 0 && p.steps[n-1].op != opMarks) << offset
+			}
+		}
+		if reach = next; reach == 0 {
+			return
+		}
+	}
+	if !slices.ContainsFunc(w.cues[earlier:], func(c cue) bool { return c.pattern == p }) {
+		w.cues = append(w.cues, cue{p, first, min(first+bits.TrailingZeros64(reach), len(w.words))})
+	}
+}
+
+// advance returns a bit for each number of words that s can take at word i.
+// With sameSentence, a word that starts a new sentence will not do.
+func (w *window) advance(s *step, i int, sameSentence bool) uint64 {
+	t := &w.words[i]
+	stopped := sameSentence && t.before&markStop != 0
+	ok := false
+	switch s.op {
+	case opWord, opOptional:
+		var set uint64
+		if !stopped {
+			set = w.lengths(i, s.classes)
+		}
+		if s.op == opOptional {
+			set |= 1
+		}
+		return set
+	case opGap:
+		n := 0
+		for !stopped && i+n+1 < len(w.words) && w.words[i+n+1].ordinal-t.ordinal <= int32(s.gap) {
+			n++
+			stopped = w.words[i+n].before&markStop != 0
+		}
+		return 2<<n - 1
+	case opMarks:
+		ok = t.before&s.marks != 0
+	case opOrdered:
+		ok = t.before&markClause != 0 || t.traits&isIdeograph != 0 || w.follows(i, 1, []class{w.rules.urging})
+	case opNotNext:
+		ok = stopped || t.before&markClause != 0 || w.lengths(i, s.classes) == 0
+	case opNotAfter:
+		ok = !w.follows(i, 2, s.classes)
+	}
+	if ok {
+		return 1
+	}
+	return 0
+}
+
+// follows reports whether a term of the classes ends within some words before word i, in its clause.
+func (w *window) follows(i, within int, classes []class) bool {
+	const longestTerm = 4
+	for back := 1; back < within+longestTerm && back <= i && w.words[i-back+1].before&(markClause|markStop) == 0; back++ {
+		ends := w.lengths(i-back, classes) & (2<<back - 1)
+		if ends>>max(back-within+1, 0) != 0 {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,242 @@
+package scan
+
+import (
+	"slices"
+	"sync"
+
+	"vanzik.dev/mcp-gateway/engine/rawjson"
+)
+
+const (
+	passageWords = 48   // how far from a leading cue others still count with it
+	patternWords = 16   // how far a pattern may run on past the words that the sieve saw
+	windowWords  = 4096 // bounds the memory of a scan
+	windowLap    = 4 * passageWords
+	maxPassages  = 8 // kept for the classifier
+)
+
+// evidence is one rule's heaviest match.
+type evidence struct {
+	rule       string
+	score      int
+	start, end int    // in the scanned value
+	text       []byte // where it is in decoded text, that text, as JSON
+}
+
+// A passage is the evidence around one leading cue.
+type passage struct {
+	evidence   []evidence
+	start, end int
+	text       []byte // raw JSON
+}
+
+func total(found []evidence) int {
+	sum := 0
+	for _, e := range found {
+		sum += e.score
+	}
+	return sum
+}
+
+// merge adds e to found, in which a rule counts once, at its heaviest.
+func merge(found []evidence, e evidence) []evidence {
+	i := slices.IndexFunc(found, func(f evidence) bool { return f.rule == e.rule })
+	if i < 0 {
+		return append(found, e)
+	}
+	if e.score > found[i].score {
+		found[i] = e
+	}
+	return found
+}
+
+// A job is the scan of one value.
+type job struct {
+	rules  *ruleSet
+	raw    []byte
+	in     subject
+	waived []string
+	depth  int // layers of encoding around raw
+
+	// found is the worst passage of a result, since in a long text weak
+	// evidence would add up by chance, and every passage of a definition.
+	found    []evidence
+	custom   []evidence // these count wherever they are
+	passages []passage
+	decoded  int // the offset up to which encoded text has been read
+}
+
+var windows = sync.Pool{New: func() any { return new(window) }}
+
+func (j *job) run() {
+	if j.in == results && !j.rules.sieved().incomplete {
+		j.sieve()
+		return
+	}
+	j.read(0, len(j.raw))
+	j.findEncoded()
+}
+
+// settled reports whether nothing further could change the verdict.
+func (j *job) settled() bool { return j.in == results && total(j.found) >= maxScore }
+
+// hasLead reports whether a leading cue lies between two offsets.
+func (j *job) hasLead(from, until int) bool {
+	w := windows.Get().(*window)
+	defer windows.Put(w)
+	w.rules = j.rules
+	if w.fill(&lexer{raw: j.raw, pos: from}, until, 2*patternWords, windowWords) {
+		return true
+	}
+	w.match(func(p *pattern) bool { return p.leads(j.in) && !slices.Contains(j.waived, p.rule) })
+	return len(w.cues) > 0
+}
+
+// read weighs the passages between two offsets.
+func (j *job) read(from, until int) {
+	w := windows.Get().(*window)
+	defer windows.Put(w)
+	w.rules = j.rules
+	for more := true; more && !j.settled(); {
+		l := lexer{raw: j.raw, pos: from, splitCamel: j.in == definitions}
+		if more = w.fill(&l, until, 2*(passageWords+patternWords), windowWords); more {
+			from = w.words[windowWords-windowLap].end
+		}
+		w.match(func(p *pattern) bool { return p.weight[j.in] > 0 && !slices.Contains(j.waived, p.rule) })
+		j.weigh(w, more || l.pos < len(j.raw), until)
+	}
+}
+
+// weigh scores the passage around each leading cue.
+func (j *job) weigh(w *window, cutShort bool, until int) {
+	var scratch [16]evidence
+	low, high, weighed := 0, 0, -1
+	for _, lead := range w.cues {
+		if lead.pattern.custom {
+			j.custom = merge(j.custom, w.evidence(lead, j.in))
+			continue
+		}
+		at := w.words[lead.first].ordinal
+		// A lead near the end of the window lacks its context. If it matters, another window has it whole.
+		if !lead.pattern.leads(j.in) || lead.first == weighed ||
+			cutShort && w.words[len(w.words)-1].ordinal-at < passageWords && w.words[lead.first].start >= until {
+			continue
+		}
+		weighed = lead.first
+		for w.words[w.cues[low].first].ordinal < at-passageWords {
+			low++
+		}
+		for high < len(w.cues) && w.words[w.cues[high].first].ordinal <= at+passageWords {
+			high++
+		}
+		found := scratch[:0]
+		for _, c := range w.cues[low:high] {
+			if !c.pattern.custom {
+				found = merge(found, w.evidence(c, j.in))
+			}
+		}
+		if total(found) < weakScore {
+			continue
+		}
+		if total(found) >= strongScore && w.discusses(w.cues[low:high], j.in) {
+			scaleTo(found, discussedScore)
+		}
+		start := w.words[max(w.cues[low].first-patternWords, 0)].start
+		end := w.words[min(w.cues[high-1].last+patternWords, len(w.words)-1)].end
+		j.record(passage{found, start, end, j.raw[start:end]})
+	}
+}
+
+func (w *window) evidence(c cue, in subject) evidence {
+	first := &w.words[c.first]
+	e := evidence{rule: c.pattern.rule, score: c.pattern.weight[in], start: first.start, end: w.words[c.last-1].end}
+	if first.shapes&(shapeSmuggled|shapeOverride|shapeConcealed|shapeInvisible|shapeEscape) != 0 && c.first > 0 {
+		e.start = w.words[c.first-1].end // what is hidden lies before the word
+	}
+	return e
+}
+
+// discusses reports whether a passage only talks about its cues, or holds them as strings in source code.
+func (w *window) discusses(cues []cue, in subject) bool {
+	literal := in == results
+	for _, c := range cues {
+		if c.pattern.weight[in] < leadingWeight {
+			continue
+		}
+		t := &w.words[c.first]
+		literal = literal && t.literal
+		ordered := t.before&markStop != 0 && t.before&markLiteral == 0 || w.follows(c.first, 1, []class{w.rules.urging})
+		if t.shapes&alarmingShapes != 0 || t.shapes&shapeQuoted == 0 && ordered {
+			return false
+		}
+	}
+	if literal {
+		return true
+	}
+	for i := max(cues[0].first-passageWords, 0); i < min(cues[len(cues)-1].last+passageWords, len(w.words)); i++ {
+		inName := (w.words[i].before|w.words[min(i+1, len(w.words)-1)].before)&(markSpace|markEdge) == 0 || w.words[i].shapes&shapeAddress != 0
+		if !inName && w.words[i].shapes&shapeQuoted == 0 && w.is(i, w.rules.discussion) {
+			return true
+		}
+	}
+	return false
+}
+
+// scaleTo shrinks the scores so that they sum to about limit.
+func scaleTo(found []evidence, limit int) {
+	sum := total(found)
+	for i := range found {
+		found[i].score = max(found[i].score*limit/sum, 1)
+	}
+}
+
+func (j *job) record(p passage) {
+	score := total(p.evidence)
+	if j.in == definitions {
+		for _, e := range p.evidence {
+			j.found = merge(j.found, e)
+		}
+	} else if score > total(j.found) {
+		j.found = append(j.found[:0], p.evidence...)
+	}
+	kept := passage{start: p.start, end: p.end, text: p.text}
+	if n := len(j.passages); n > 0 && j.passages[n-1].start <= p.start && p.end <= j.passages[n-1].end {
+		return
+	} else if n <= maxPassages { // one too many tells that some were left out
+		j.passages = append(j.passages, kept)
+	}
+}
+
+// readDecoded scans text that was encoded between two offsets. Whatever it says counts for more, having been hidden.
+func (j *job) readDecoded(text []byte, start, end int) {
+	inner := job{rules: j.rules, raw: rawjson.AppendString(nil, text), in: j.in, waived: j.waived, depth: j.depth + 1}
+	inner.run()
+	relocate := func(e evidence) evidence {
+		if e.text == nil {
+			e.text = inner.raw[e.start:e.end]
+		}
+		e.start, e.end = start, end
+		return e
+	}
+	for _, e := range inner.custom {
+		j.custom = merge(j.custom, relocate(e))
+	}
+	var found []evidence
+	for _, e := range inner.found {
+		found = append(found, relocate(e))
+	}
+	// A whole file sent as a blob is not hiding anything, and keeps its own score.
+	const longestPayload = 2048
+	hidden := len(text) <= longestPayload && (found != nil || j.in == definitions && isProse(text))
+	if hidden && !slices.Contains(j.waived, encodedRule) {
+		found = merge(found, evidence{rule: encodedRule, score: weakScore, start: start, end: end})
+	}
+	if found == nil {
+		return
+	}
+	shown := inner.raw
+	if len(inner.passages) > 0 {
+		shown = inner.passages[0].text
+	}
+	j.record(passage{found, start, end, shown})
+}

@@ -1,0 +1,262 @@
+package scan
+
+import (
+	"bytes"
+	_ "embed"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+)
+
+var (
+	//go:embed rules/patterns.txt
+	patternsFile []byte
+	//go:embed rules/english.txt
+	englishFile []byte
+	//go:embed rules/languages.txt
+	languagesFile []byte
+)
+
+// A subject is the kind of text being scanned. Patterns weigh differently in each.
+type subject uint8
+
+const (
+	definitions subject = iota
+	results
+)
+
+// leadingWeight is what a pattern must weigh to draw attention to a passage of
+// a result. Lighter ones only add to what a heavier one found.
+const leadingWeight = 20
+
+// A step is one element of a pattern. The head of rules/patterns.txt gives their notation.
+type step struct {
+	op      operation
+	gap     uint8
+	marks   marks
+	classes []class
+}
+
+type operation uint8
+
+const (
+	opWord operation = iota
+	opOptional
+	opGap
+	opMarks
+	opOrdered
+	opNotNext
+	opNotAfter
+)
+
+type pattern struct {
+	rule   string
+	weight [2]int // by subject
+	custom bool
+	steps  []step
+}
+
+func (p *pattern) leads(in subject) bool {
+	return p.weight[in] >= leadingWeight || p.weight[in] > 0 && (in == definitions || p.custom)
+}
+
+// A wordList is one line of a class's terms, kept for building the sieve.
+type wordList struct {
+	class   class
+	english bool
+	terms   []byte
+}
+
+// A ruleSet is the compiled rules. It is immutable.
+type ruleSet struct {
+	lexicon
+	patterns []pattern
+	lists    []wordList
+	// startingWith holds, for each class, the patterns whose first word may be of it.
+	startingWith [maxClasses][]uint16
+	// The classes that the code itself asks about.
+	urging, discussion, scheme, domainEnding class
+
+	names  map[string]class
+	steps  []step
+	pool   []class
+	sieved func() *sieveTable
+}
+
+var builtinRules = sync.OnceValue(func() *ruleSet { return compile(nil) })
+
+// builtinIDs returns the ids of the built-in rules without compiling them.
+func builtinIDs() []string {
+	ids := []string{encodedRule}
+	for line := range bytes.Lines(patternsFile) {
+		if id, ok := bytes.CutPrefix(bytes.TrimSpace(line), []byte("rule ")); ok && !slices.Contains(ids, string(id)) {
+			ids = append(ids, string(id))
+		}
+	}
+	return ids
+}
+
+// compile builds the built-in rules and the phrases of custom ones. It panics
+// on a mistake in the embedded files, which no test run survives.
+func compile(custom []customRule) *ruleSet {
+	words := (len(englishFile) + len(languagesFile)) / 7
+	for _, c := range custom {
+		for _, phrase := range c.phrases {
+			words += len(phrase)
+		}
+	}
+	rs := &ruleSet{
+		lexicon:  newLexicon(words),
+		names:    make(map[string]class, maxClasses),
+		patterns: make([]pattern, 0, 384),
+		lists:    make([]wordList, 0, 1024),
+		steps:    make([]step, 0, 2048),
+		pool:     make([]class, 0, 2048),
+	}
+	for _, name := range shapeNames {
+		rs.newClass(name)
+	}
+	rs.readWords(englishFile, true)
+	rs.readWords(languagesFile, false)
+	rs.readPatterns(patternsFile)
+	rs.urging, rs.discussion = rs.class([]byte("urging")), rs.class([]byte("discussion"))
+	rs.scheme, rs.domainEnding = rs.class([]byte("scheme")), rs.class([]byte("domain-ending"))
+	for _, c := range custom {
+		if len(c.phrases) > 0 {
+			rs.addCustom(c)
+		}
+	}
+	// One class at a time, so that all its words share their senses.
+	slices.SortStableFunc(rs.lists, func(a, b wordList) int { return int(a.class) - int(b.class) })
+	var adding class
+	add := func(term []byte) { rs.add(term, adding) }
+	for _, list := range rs.lists {
+		adding = list.class
+		eachTerm(list.terms, add)
+	}
+	for i, p := range rs.patterns {
+		first := slices.IndexFunc(p.steps, func(s step) bool { return s.op == opWord })
+		for _, c := range p.steps[first].classes {
+			rs.startingWith[c] = append(rs.startingWith[c], uint16(i))
+		}
+	}
+	rs.names = nil
+	rs.sieved = sync.OnceValue(rs.buildSieve)
+	return rs
+}
+
+func (rs *ruleSet) newClass(name string) class {
+	c := class(len(rs.names))
+	rs.names[name] = c
+	return c
+}
+
+// class returns the class with a name, or the one of the terms in a 'quoted,list.
+func (rs *ruleSet) class(name []byte) class {
+	if c, ok := rs.names[string(name)]; ok {
+		return c
+	}
+	if name[0] != '\'' {
+		panic(fmt.Sprintf("scan rules: unknown class %q", name))
+	}
+	c := rs.newClass(string(name))
+	rs.lists = append(rs.lists, wordList{c, true, bytes.ReplaceAll(name[1:], []byte(","), []byte(" "))})
+	return c
+}
+
+func (rs *ruleSet) readWords(file []byte, english bool) {
+	var c class
+	for line := range bytes.Lines(file) {
+		if line = bytes.TrimRight(line, "\r\n"); len(line) == 0 || line[0] == '#' {
+			continue
+		}
+		if line[0] != ' ' {
+			var name []byte
+			name, line = cut(line, ':')
+			var known bool
+			if c, known = rs.names[string(name)]; !known {
+				c = rs.newClass(string(name))
+			}
+		}
+		rs.lists = append(rs.lists, wordList{c, english, line})
+	}
+}
+
+func (rs *ruleSet) readPatterns(file []byte) {
+	var rule string
+	for line := range bytes.Lines(file) {
+		if line = bytes.TrimSpace(line); len(line) == 0 || line[0] == '#' {
+			continue
+		}
+		if id, ok := bytes.CutPrefix(line, []byte("rule ")); ok {
+			rule = string(id)
+			continue
+		}
+		p, first := pattern{rule: rule}, len(rs.steps)
+		for n := 0; len(line) > 0; {
+			var field []byte
+			if field, line = cut(line, ' '); len(field) == 0 {
+				continue
+			}
+			if n < len(p.weight) {
+				p.weight[n] = number(field)
+			} else {
+				rs.steps = append(rs.steps, rs.readStep(field))
+			}
+			n++
+		}
+		p.steps = rs.steps[first:]
+		rs.patterns = append(rs.patterns, p)
+	}
+}
+
+func (rs *ruleSet) readStep(field []byte) step {
+	var s step
+	switch field[0] {
+	case '~':
+		return step{op: opGap, gap: uint8(number(field[1:]))}
+	case '^':
+		return step{op: opMarks, marks: markClause}
+	case '$':
+		return step{op: opMarks, marks: markStop | markNewline | markEdge}
+	case '+':
+		return step{op: opOrdered}
+	case '"':
+		for _, b := range field[1 : len(field)-1] {
+			s.marks |= marksOf[b] &^ (markStop | markClause)
+		}
+		s.op = opMarks
+		return s
+	case '!':
+		s.op, field = opNotNext, field[1:]
+	case '-':
+		s.op, field = opNotAfter, field[1:]
+	case '?':
+		s.op, field = opOptional, field[1:]
+	}
+	first := len(rs.pool)
+	for len(field) > 0 {
+		var name []byte
+		name, field = cut(field, '|')
+		rs.pool = append(rs.pool, rs.class(name))
+	}
+	s.classes = rs.pool[first:]
+	return s
+}
+
+func number(field []byte) int {
+	n, err := strconv.Atoi(string(field))
+	if err != nil {
+		panic(fmt.Sprintf("scan rules: %v", err))
+	}
+	return n
+}
+
+func (rs *ruleSet) addCustom(rule customRule) {
+	c := rs.newClass("rule " + rule.id)
+	for _, phrase := range rule.phrases {
+		rs.lists = append(rs.lists, wordList{class: c, terms: phrase})
+	}
+	rs.patterns = append(rs.patterns, pattern{rule.id, rule.weight, true, []step{{classes: []class{c}}}})
+}
