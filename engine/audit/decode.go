@@ -1,0 +1,168 @@
+package audit
+
+import (
+	"bytes"
+	"strconv"
+	"time"
+
+	"vanzik.dev/mcp-gateway/engine/rawjson"
+)
+
+// Every line begins the same way, so that readers can order lines without decoding them.
+const (
+	linePrefix = `{"v":1,"timestamp":"`
+	timeLayout = "2006-01-02T15:04:05.000000Z"
+)
+
+// stamp is a time in timeLayout. Stamps sort as their times do.
+type stamp [len(timeLayout)]byte
+
+func stampAt(t time.Time) (s stamp) {
+	t.UTC().AppendFormat(s[:0], timeLayout)
+	return s
+}
+
+func stampOf(line []byte) (s stamp, ok bool) {
+	if len(line) < len(linePrefix)+len(s) || string(line[:len(linePrefix)]) != linePrefix {
+		return s, false
+	}
+	return stamp(line[len(linePrefix):]), true
+}
+
+func (s *stamp) compare(other *stamp) int { return bytes.Compare(s[:], other[:]) }
+
+func (s *stamp) time() time.Time {
+	t, _ := time.Parse(time.RFC3339Nano, view(s[:]))
+	return t
+}
+
+// decodeEntry reads a line that has a stamp. The entry shares no memory with it.
+func decodeEntry(line []byte) Entry {
+	e := Entry{Version: 1, Raw: bytes.Clone(line)}
+	for name, v := range e.Raw.Members() {
+		switch string(name) {
+		case "timestamp":
+			e.Timestamp, _ = time.Parse(time.RFC3339Nano, v.Str())
+		case "type":
+			e.Type = v.Str()
+		case "call_id":
+			e.CallID = v.Str()
+		case "session_id":
+			e.SessionID = v.Str()
+		case "agent_id":
+			e.AgentID = v.Str()
+		case "principal":
+			e.Principal = v.Str()
+		case "tool":
+			e.Tool = v.Str()
+		case "config_hash":
+			e.ConfigHash = v.Str()
+		case "trace_id":
+			e.TraceID = v.Str()
+		case "transport":
+			e.Transport = v.Str()
+		case "duration_ms":
+			e.DurationMS, _ = strconv.ParseFloat(view(v), 64)
+		case "call":
+			e.Call = &Summary{
+				Decision: v.Get("decision").Str(), Checks: integer(v.Get("checks")), Scope: v.Get("scope").Str(),
+				Groups: strs(v.Get("groups")), NameAltered: v.Get("name_altered").IsTrue(),
+			}
+		case "result":
+			e.Result = decodeResult(v)
+		case "request":
+			e.Request = decodeRequest(v)
+		case "outcome":
+			e.Outcome = &Outcome{v.Get("status").Str(), v.Get("detail").Str(), integer(v.Get("result_bytes")), strs(v.Get("findings"))}
+		case "fields":
+			e.Fields = stringMap(v)
+		case "chain":
+			e.Chain = v.Str()
+		case "seq":
+			e.Seq, _ = strconv.ParseUint(view(v), 10, 64)
+		case "prev":
+			e.Prev = v.Str()
+		case "mac":
+			e.MAC = v.Str()
+		}
+	}
+	return e
+}
+
+func decodeResult(object rawjson.Value) *Result {
+	r := new(Result)
+	for name, v := range object.Members() {
+		switch string(name) {
+		case "schema_version":
+			r.SchemaVersion = v.Str()
+		case "decision":
+			r.Decision = v.Str()
+		case "reason":
+			r.Reason = v.Str()
+		case "matched_rule":
+			r.MatchedRule = v.Str()
+		case "approval_id":
+			r.ApprovalID = v.Str()
+		case "approval_url":
+			r.ApprovalURL = v.Str()
+		}
+	}
+	return r
+}
+
+func decodeRequest(object rawjson.Value) *Request {
+	r := new(Request)
+	for name, v := range object.Members() {
+		switch string(name) {
+		case "schema_version":
+			r.SchemaVersion = v.Str()
+		case "scope":
+			r.Scope = v.Str()
+		case "command":
+			r.Command = v.Str()
+		case "action":
+			r.Action = v.Str()
+		case "path":
+			r.Path = v.Str()
+		case "url":
+			r.URL = v.Str()
+		case "domain":
+			r.Domain = v.Str()
+		case "agent_id":
+			r.AgentID = v.Str()
+		case "session_id":
+			r.SessionID = v.Str()
+		case "approval_id":
+			r.ApprovalID = v.Str()
+		case "meta":
+			r.Meta = stringMap(v)
+		case "arguments":
+			r.Arguments = v.Clone()
+		case "redacted":
+			r.Redacted = strs(v)
+		case "cut":
+			r.Cut = strs(v)
+		}
+	}
+	return r
+}
+
+func integer(v rawjson.Value) int {
+	n, _ := strconv.Atoi(view(v))
+	return n
+}
+
+func strs(array rawjson.Value) (list []string) {
+	for v := range array.Elements() {
+		list = append(list, v.Str())
+	}
+	return list
+}
+
+func stringMap(object rawjson.Value) map[string]string {
+	m := map[string]string{}
+	for name, v := range object.Members() {
+		m[string(name)] = v.Str()
+	}
+	return m
+}
