@@ -69,17 +69,22 @@ func (d Domains) Allows(host string, port int) bool {
 			return false
 		}
 		if suffix, wild := strings.CutPrefix(e.name, "*"); wild {
-			return strings.HasSuffix(host, suffix)
+			// Otherwise * would lift the port from an entry such as localhost:3000.
+			return strings.HasSuffix(host, suffix) && host != "localhost" && (!addr.IsValid() || Public(addr))
 		}
 		return e.name == host || e.prefix.Contains(addr)
 	})
 }
 
 // AllowsAddress answers Gate.Address for a host that was allowed: addr must be
-// public or in the list. The entry localhost stands for loopback under that name.
+// public or in the list. The entry localhost stands for loopback under that name,
+// and an address with a port only for itself, since no other name was held to that port.
 func (d Domains) AllowsAddress(host string, addr netip.Addr) bool {
 	return Public(addr) || slices.ContainsFunc(d.entries, func(e destination) bool {
-		return e.prefix.Contains(addr) || e.name == "localhost" && host == e.name && addr.IsLoopback()
+		if e.name == "localhost" {
+			return host == e.name && addr.IsLoopback()
+		}
+		return e.prefix.Contains(addr) && (e.port == 0 || host == addr.String())
 	})
 }
 

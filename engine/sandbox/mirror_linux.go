@@ -6,12 +6,20 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// maxMirrorEntries bounds the mounts that one mirror costs.
-const maxMirrorEntries = 2000
+const (
+	// maxMirrorEntries bounds the mounts that one mirror costs.
+	maxMirrorEntries = 2000
+	// settleTime is how long a new name stays out of a mirror. It may be the
+	// temporary file that an editor is about to rename to the hidden one.
+	settleTime = time.Second
+)
 
 // mirror stands in for a directory that directly holds a hidden file. It is a
 // read-only frame with each other entry mounted in it, so the hidden name is
@@ -22,6 +30,11 @@ type mirror struct {
 	// Three mounts are stacked at path: real, then the frame twice, writable for
 	// the helper and on top read-only.
 	real, frame, view int
+
+	// known are the names that were there at the start. They need not settle.
+	known    map[string]bool
+	mu       sync.Mutex
+	settling map[string]*time.Timer
 }
 
 // addMirror covers real, the directory that was just mounted for m.
@@ -38,7 +51,7 @@ func (r *root) addMirror(m *mount, real int) error {
 	if len(entries) > maxMirrorEntries {
 		return errors.New("it holds a file of the gateway's among too many others; move that file to a directory of its own")
 	}
-	mi := &mirror{path: m.Path, omit: m.Omit, real: real}
+	mi := &mirror{path: m.Path, omit: m.Omit, real: real, known: map[string]bool{}, settling: map[string]*time.Timer{}}
 	dir.mirror = mi
 	err = inOrder(
 		func() (err error) { mi.frame, err = newFilesystem("tmpfs", "mode", "0755"); return err },
@@ -55,6 +68,7 @@ func (r *root) addMirror(m *mount, real int) error {
 		return err
 	}
 	for _, entry := range entries {
+		mi.known[entry.Name()] = true
 		if err := mi.show(entry.Name()); err != nil && !errors.Is(err, unix.ENOENT) {
 			return fmt.Errorf("%s: %w", entry.Name(), err)
 		}
@@ -64,7 +78,7 @@ func (r *root) addMirror(m *mount, real int) error {
 
 // show adds the real directory's entry to the mirror.
 func (mi *mirror) show(name string) error {
-	if slices.Contains(mi.omit, name) {
+	if slices.ContainsFunc(mi.omit, func(hidden string) bool { return isCopyOf(name, hidden) }) {
 		return nil
 	}
 	target := make([]byte, unix.PathMax)
@@ -87,10 +101,31 @@ func (mi *mirror) show(name string) error {
 // refresh follows an entry that was created, replaced or removed outside. One
 // that is gone again, or cannot be shown, is left absent.
 func (mi *mirror) refresh(name string) {
+	mi.mu.Lock()
+	defer mi.mu.Unlock()
 	for unix.Unmount(filepath.Join(mi.path, name), unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) == nil {
 	}
 	if unix.Unlinkat(mi.frame, name, 0) != nil {
 		_ = unix.Unlinkat(mi.frame, name, unix.AT_REMOVEDIR)
 	}
-	_ = mi.show(name)
+	if mi.known[name] {
+		_ = mi.show(name)
+		return
+	}
+	var timer *time.Timer
+	timer = time.AfterFunc(settleTime, func() {
+		mi.mu.Lock()
+		defer mi.mu.Unlock()
+		if mi.settling[name] == timer {
+			delete(mi.settling, name)
+			_ = mi.show(name)
+		}
+	})
+	mi.settling[name] = timer
+}
+
+// isCopyOf reports whether name is file, or its backup or swap file: file~, file.bak, .file.swp, #file#.
+func isCopyOf(name, file string) bool {
+	rest, ok := strings.CutPrefix(strings.TrimLeft(name, ".#"), strings.TrimLeft(file, ".#"))
+	return ok && (rest == "" || strings.ContainsAny(rest[:1], ".~#"))
 }

@@ -44,7 +44,7 @@ func (n *runtimeNeeds) script(args []string) error {
 			break
 		}
 		path := n.absolute(arg)
-		if _, known := languageOf(arg); known && exists(path) || strings.Contains(path, "/node_modules/") && exists(path) {
+		if _, known := languageOf(arg); known && follow(path).mode.IsRegular() && exists(path) || strings.Contains(path, "/node_modules/") && exists(path) {
 			if r := follow(path); r.linkWithin(n.writable) == "" {
 				n.grants = append(n.grants, grant{route: r, setting: "the script " + arg})
 			}
