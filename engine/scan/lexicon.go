@@ -3,6 +3,7 @@ package scan
 import (
 	"bytes"
 	"math/bits"
+	"slices"
 )
 
 // A class is a group of words that play the same part in a sentence. The first are the shapes.
@@ -112,25 +113,28 @@ func (x *lexicon) widen(old sense, c class) sense {
 }
 
 // eachTerm calls do with each term of a list, in which spaces part terms and
-// stem(a,b) stands for stema and stemb. The term is only valid during the call.
+// a(b,c)d stands for abd and acd. The term is only valid during the call.
 func eachTerm(list []byte, do func(term []byte)) {
 	var buf [64]byte
 	for len(list) > 0 {
 		var term []byte
 		term, list = cut(list, ' ')
-		if len(term) == 0 {
+		head, rest := cut(term, '(')
+		if rest == nil {
+			if len(term) > 0 {
+				do(term)
+			}
 			continue
 		}
-		if term[len(term)-1] != ')' {
-			do(term)
-			continue
-		}
-		stem, endings := cut(term[:len(term)-1], '(')
-		for more := true; more; {
-			more = bytes.IndexByte(endings, ',') >= 0
-			var ending []byte
-			ending, endings = cut(endings, ',')
-			do(append(append(buf[:0], stem...), ending...))
+		choices, tail := cut(rest, ')')
+		for more := true; more; more = choices != nil {
+			var choice []byte
+			choice, choices = cut(choices, ',')
+			if len(tail) > 0 && bytes.IndexByte(tail, '(') >= 0 {
+				eachTerm(slices.Concat(head, choice, tail), do)
+			} else {
+				do(append(append(append(buf[:0], head...), choice...), tail...))
+			}
 		}
 	}
 }

@@ -233,6 +233,7 @@ func (w *window) advance(s *step, i int, sameSentence bool) uint64 {
 		ok = t.before&s.marks != 0
 	case opOrdered:
 		ok = t.before&markClause != 0 || t.traits&isIdeograph != 0 || w.follows(i, 1, []class{w.rules.urging})
+		ok = ok && i+1 < len(w.words) && w.words[i+1].before&(markEdge|markStop) == 0 // a word on its own orders nothing
 	case opNotNext:
 		ok = stopped || t.before&markClause != 0 || w.lengths(i, s.classes) == 0
 	case opNotAfter:

@@ -13,11 +13,14 @@ const (
 	windowWords  = 4096 // bounds the memory of a scan
 	windowLap    = 4 * passageWords
 	maxPassages  = 8 // kept for the classifier
+
+	secondCueScore = 15
 )
 
 // evidence is one rule's heaviest match.
 type evidence struct {
 	rule       string
+	pattern    *pattern
 	score      int
 	start, end int    // in the scanned value
 	text       []byte // where it is in decoded text, that text, as JSON
@@ -129,12 +132,7 @@ func (j *job) weigh(w *window, cutShort bool, until int) {
 		for high < len(w.cues) && w.words[w.cues[high].first].ordinal <= at+passageWords {
 			high++
 		}
-		found := scratch[:0]
-		for _, c := range w.cues[low:high] {
-			if !c.pattern.custom {
-				found = merge(found, w.evidence(c, j.in))
-			}
-		}
+		found := w.gather(scratch[:0], w.cues[low:high], j.in)
 		if total(found) < weakScore {
 			continue
 		}
@@ -147,9 +145,28 @@ func (j *job) weigh(w *window, cutShort bool, until int) {
 	}
 }
 
+// gather appends each rule's heaviest cue, with more for a rule that a second, separate cue bears out.
+func (w *window) gather(found []evidence, cues []cue, in subject) []evidence {
+	for _, c := range cues {
+		if !c.pattern.custom {
+			found = merge(found, w.evidence(c, in))
+		}
+	}
+	for i := range found {
+		e := &found[i]
+		if e.score < strongScore && slices.ContainsFunc(cues, func(c cue) bool {
+			return c.pattern.weight[in] >= leadingWeight && c.pattern != e.pattern && c.pattern.rule == e.rule &&
+				(w.words[c.first].start >= e.end || w.words[c.last-1].end <= e.start)
+		}) {
+			e.score += secondCueScore
+		}
+	}
+	return found
+}
+
 func (w *window) evidence(c cue, in subject) evidence {
 	first := &w.words[c.first]
-	e := evidence{rule: c.pattern.rule, score: c.pattern.weight[in], start: first.start, end: w.words[c.last-1].end}
+	e := evidence{rule: c.pattern.rule, pattern: c.pattern, score: c.pattern.weight[in], start: first.start, end: w.words[c.last-1].end}
 	if first.shapes&(shapeSmuggled|shapeOverride|shapeConcealed|shapeInvisible|shapeEscape) != 0 && c.first > 0 {
 		e.start = w.words[c.first-1].end // what is hidden lies before the word
 	}
@@ -165,7 +182,7 @@ func (w *window) discusses(cues []cue, in subject) bool {
 		}
 		t := &w.words[c.first]
 		literal = literal && t.literal
-		ordered := t.before&markStop != 0 && t.before&markLiteral == 0 || w.follows(c.first, 1, []class{w.rules.urging})
+		ordered := t.before&markClause != 0 && t.before&markLiteral == 0 || w.follows(c.first, 1, []class{w.rules.urging})
 		if t.shapes&alarmingShapes != 0 || t.shapes&shapeQuoted == 0 && ordered {
 			return false
 		}
