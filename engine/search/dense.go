@@ -6,6 +6,8 @@ const (
 	maxDimensions = 8192
 	// vectorFormat is the first byte of a cached vector. One signed byte for each dimension follows.
 	vectorFormat = 1
+	// noVector takes the place of a cached vector that is stale.
+	noVector = 0
 	// minStandout is how far a tool that shares no word with the query must be from the average
 	// tool, as a share of the way to a perfect match. Models give even nonsense a nearest tool.
 	minStandout = 0.2
@@ -39,6 +41,10 @@ func quantize(embedding []float32) denseVector {
 
 func dot(a, b []int8) (sum int32) {
 	b = b[:len(a)]
+	for ; len(a) >= 8 && len(b) >= 8; a, b = a[8:], b[8:] {
+		sum += int32(a[0])*int32(b[0]) + int32(a[1])*int32(b[1]) + int32(a[2])*int32(b[2]) + int32(a[3])*int32(b[3]) +
+			int32(a[4])*int32(b[4]) + int32(a[5])*int32(b[5]) + int32(a[6])*int32(b[6]) + int32(a[7])*int32(b[7])
+	}
 	for i, x := range a {
 		sum += int32(x) * int32(b[i])
 	}
@@ -68,19 +74,23 @@ func decodeVector(data []byte) denseVector {
 // A denseSpace holds the endpoint's vector for each tool.
 type denseSpace struct {
 	vectors []denseVector
+	cache   Cache // where they are kept, or nil
 }
 
-// score sets each tool's likeness to the query, from 0 for an average tool to 1 for the nearest,
-// since every model has its own range of cosines.
-func (s *denseSpace) score(query *denseVector, lexical, scores []float32) {
-	var sum float32
-	top := float32(-1)
+// score sets each allowed tool's likeness to the query, from 0 for an average one to 1 for the
+// nearest, since every model has its own range of cosines.
+func (s *denseSpace) score(query *denseVector, lexical, scores []float32, allowed func(int) bool) {
+	const leastCosine = -1
+	var sum, count float32
+	top := float32(leastCosine)
 	for doc, v := range s.vectors {
-		scores[doc] = float32(dot(query.values, v.values)) * query.scale * v.scale
-		sum += scores[doc]
-		top = max(top, scores[doc])
+		scores[doc] = leastCosine
+		if allowed(doc) {
+			scores[doc] = float32(dot(query.values, v.values)) * query.scale * v.scale
+			sum, count, top = sum+scores[doc], count+1, max(top, scores[doc])
+		}
 	}
-	average := (sum - top) / float32(max(1, len(scores)-1))
+	average := (sum - top) / max(1, count-1)
 	for doc, cosine := range scores {
 		scores[doc] = 0
 		if lead := cosine - average; lead > 1e-4 && (lexical[doc] > 0 || lead >= minStandout*(1-average)) {

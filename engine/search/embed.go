@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"log/slog"
 	"time"
 )
 
@@ -62,7 +63,7 @@ func (ix *Index) Embed(ctx context.Context, cache Cache) error {
 			}
 		}
 	}
-	ix.embedded.CompareAndSwap(nil, &denseSpace{vectors})
+	ix.embedded.CompareAndSwap(nil, &denseSpace{vectors, cache})
 	if cacheErr != nil {
 		return fmt.Errorf("search.embedder: the vectors are in use, but could not be saved: %w", cacheErr)
 	}
@@ -101,6 +102,7 @@ func (ix *Index) embedQuery(ctx context.Context, query string) *denseVector {
 	vector, err := ix.fetchQuery(bounded, query)
 	if err != nil && ctx.Err() == nil {
 		ix.endpoint.retryAt.Store(time.Now().Add(restAfterFailure).UnixNano())
+		slog.WarnContext(ctx, "searching without search.embedder for a while", "error", err)
 	}
 	return vector
 }
@@ -110,8 +112,14 @@ func (ix *Index) fetchQuery(ctx context.Context, query string) (*denseVector, er
 	if err != nil {
 		return nil, err
 	}
-	if got, want := len(vectors[0].values), len(ix.embedded.Load().vectors[0].values); got != want {
-		return nil, fmt.Errorf("search.embedder: the query's vector has %d dimensions and the tools' have %d; the endpoint must serve one model", got, want)
+	space := ix.embedded.Load()
+	if got, want := len(vectors[0].values), len(space.vectors[0].values); got != want {
+		if space.cache != nil {
+			// The next index then fetches this tool's vector, and sees from its length that the rest are stale.
+			// If this fails, the next failed query tries again.
+			_ = space.cache.Put(ctx, ix.endpoint.cacheKey(embeddedText(ix.docs[0])), []byte{noVector})
+		}
+		return nil, fmt.Errorf("search.embedder: the query's vector has %d dimensions and the tools' have %d; if the model was replaced, restart the gateway", got, want)
 	}
 	return &vectors[0], nil
 }

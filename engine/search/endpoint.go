@@ -18,8 +18,9 @@ import (
 )
 
 const (
-	defaultTimeout   = 5 * time.Second
-	maxResponseBytes = 16 << 20
+	defaultTimeout = 5 * time.Second
+	// maxBytesPerText bounds an answer. It leaves room for JSON with a line for each number.
+	maxBytesPerText = 48 * maxDimensions
 )
 
 // An endpoint is a client of the OpenAI embeddings API.
@@ -87,7 +88,7 @@ func (e *endpoint) post(ctx context.Context, texts []string) ([]byte, error) {
 	if response.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("the endpoint answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
 	}
-	return io.ReadAll(http.MaxBytesReader(nil, response.Body, maxResponseBytes))
+	return io.ReadAll(http.MaxBytesReader(nil, response.Body, int64(len(texts))*maxBytesPerText))
 }
 
 func decodeEmbeddings(body []byte, count int) ([]denseVector, error) {

@@ -20,8 +20,10 @@ import (
 // How much of a definition is indexed, so that no server can make indexing slow.
 const (
 	maxNameBytes        = 256
-	maxDescriptionBytes = 2048
+	maxDescriptionBytes = 1024
 	maxParameterBytes   = 512
+	// maxServerWords is how many new words one server may bring in prose, and again in names.
+	maxServerWords = 50_000
 )
 
 // A Doc is a tool to be found.
@@ -36,7 +38,7 @@ type Index struct {
 	docs       []Doc
 	vocabulary *vocabulary
 	dictionary
-	texts    []text
+	outlines []outline
 	postings [][]posting // by term
 	byName   map[string][]int32
 	spelling spelling
@@ -65,8 +67,30 @@ const (
 	fieldCount
 )
 
-// A text is a tool's terms in order, by field, without stop words.
+// A text is a tool's terms in order, by field.
 type text [fieldCount][]term
+
+// An outline is what is kept of a text for a closer look at the best candidates.
+type outline struct {
+	name, description []term // without stop words
+	particles         []term // of the name
+}
+
+// A wordBudget counts the words that each server has brought, so that one that sends noise
+// fills no memory and crowds out only itself.
+type wordBudget map[string]int
+
+// add returns the term of a word, or noTerm if it is new and the server has brought too many.
+func (b wordBudget) add(d *dictionary, server string, word []byte) term {
+	if t, ok := d.byWord[string(word)]; ok {
+		return t
+	}
+	if b[server] == maxServerWords {
+		return noTerm
+	}
+	b[server]++
+	return d.add(word)
+}
 
 // Build indexes docs, which must not be modified later. It uses no network.
 func Build(docs []Doc, cfg schema.Search) *Index {
@@ -75,7 +99,6 @@ func Build(docs []Doc, cfg schema.Search) *Index {
 		docs:        docs,
 		vocabulary:  v,
 		dictionary:  dictionary{maps.Clone(v.byWord), maps.Clone(v.byStem), slices.Clone(v.stems)},
-		texts:       make([]text, len(docs)),
 		byName:      make(map[string][]int32, len(docs)),
 		aliases:     newAliases(v, cfg.Aliases),
 		vectorShare: cfg.VectorWeight,
@@ -85,39 +108,65 @@ func Build(docs []Doc, cfg schema.Search) *Index {
 	}
 	ix.scratch.New = func() any { return newScratch(len(docs)) }
 
-	// Prose first: its words are the ones that run-together names are split into.
-	var terms []term
-	var parameters []byte
 	for i, doc := range docs {
-		terms = ix.appendTerms(terms[:0], clip(doc.Definition.Get("description").Text(), maxDescriptionBytes))
-		ix.texts[i][descriptionField] = slices.Clone(terms)
-		parameters = appendParameterText(parameters[:0], doc.Definition.Get("inputSchema"))
-		terms = ix.appendTerms(terms[:0], parameters)
-		ix.texts[i][parameterField] = slices.Clone(terms)
-	}
-	names := nameSplitter{ix: ix, prose: term(len(ix.stems)), known: map[string][]term{}}
-	for i, doc := range docs {
-		name := names.terms(doc.Name)
-		for _, t := range names.terms(title(doc.Definition)) {
-			if !slices.Contains(name, t) {
-				ix.texts[i][descriptionField] = append(ix.texts[i][descriptionField], t)
-			}
-		}
-		ix.texts[i][nameField], ix.texts[i][serverField] = name, names.terms(doc.Server)
-		key := strings.ToLower(doc.Name)
+		key := strings.ToLower(clip(doc.Name, maxNameBytes))
 		ix.byName[key] = append(ix.byName[key], int32(i))
 	}
-	ix.post()
+	texts := ix.read()
+	ix.post(texts)
+	ix.outlines = make([]outline, len(docs))
+	for i, text := range texts {
+		ix.outlines[i] = v.outline(text)
+	}
 	ix.spelling = newSpelling(ix)
 	ix.topics = newTopicSpace(ix)
 	return ix
 }
 
-func (ix *Index) appendTerms(terms []term, text []byte) []term {
-	for word := range ix.vocabulary.words(text) {
-		terms = append(terms, ix.add(word))
+// read returns each tool's text, and adds its words to the dictionary.
+func (ix *Index) read() []text {
+	texts := make([]text, len(ix.docs))
+	budget := wordBudget{}
+	var terms []term
+	prose := func(server string, text []byte) []term {
+		terms = terms[:0]
+		for word := range ix.vocabulary.words(text) {
+			if t := budget.add(&ix.dictionary, server, word); t != noTerm {
+				terms = append(terms, t)
+			}
+		}
+		return slices.Clone(terms)
 	}
-	return terms
+	// Prose first: its words are the ones that run-together names are split into.
+	var parameters []byte
+	for i, doc := range ix.docs {
+		texts[i][descriptionField] = prose(doc.Server, clip(doc.Definition.Get("description").Text(), maxDescriptionBytes))
+		parameters = appendParameterText(parameters[:0], doc.Definition.Get("inputSchema"))
+		texts[i][parameterField] = prose(doc.Server, parameters)
+	}
+	names := nameSplitter{ix: ix, budget: wordBudget{}, prose: term(len(ix.stems)), known: map[string][]term{}}
+	for i, doc := range ix.docs {
+		text := &texts[i]
+		text[serverField], text[nameField] = names.terms(doc.Server, doc.Server), names.terms(doc.Server, doc.Name)
+		for _, t := range names.terms(doc.Server, title(doc.Definition)) {
+			if !slices.Contains(text[nameField], t) {
+				text[descriptionField] = append(text[descriptionField], t)
+			}
+		}
+	}
+	return texts
+}
+
+// outline takes over the memory of text.
+func (v *vocabulary) outline(text text) outline {
+	var o outline
+	for _, t := range text[nameField] {
+		if v.entry(t).particle {
+			o.particles = append(o.particles, t)
+		}
+	}
+	o.name, o.description = slices.DeleteFunc(text[nameField], v.isStop), slices.DeleteFunc(text[descriptionField], v.isStop)
+	return o
 }
 
 func title(definition rawjson.Value) string {
@@ -129,44 +178,51 @@ func title(definition rawjson.Value) string {
 
 // appendParameterText appends the parameters' names and choices, then their descriptions.
 func appendParameterText(dst []byte, inputSchema rawjson.Value) []byte {
+	add := func(text []byte) {
+		if len(dst) < maxParameterBytes {
+			dst = append(append(dst, clip(text, maxParameterBytes)...), ' ')
+		}
+	}
 	descriptions := make([]rawjson.Value, 0, 16)
 	for name, property := range inputSchema.Get("properties").Members() {
-		dst = append(append(dst, name...), ' ')
+		if len(dst) >= maxParameterBytes {
+			break
+		}
+		add(name)
 		for key, value := range property.Members() {
 			switch string(key) {
 			case "description":
 				descriptions = append(descriptions, value)
 			case "enum":
 				for choice := range value.Elements() {
-					dst = append(append(dst, choice.Text()...), ' ')
+					add(choice.Text())
 				}
 			}
 		}
 	}
 	for _, description := range descriptions {
 		if len(dst) < maxParameterBytes {
-			dst = append(append(dst, description.Text()...), ' ')
+			add(description.Text())
 		}
 	}
 	return clip(dst, maxParameterBytes)
 }
 
-// post fills the postings with each term's saturated BM25F frequency, and drops the stop words
-// from the texts, which kept them until now for the sake of phrases such as "log in".
-func (ix *Index) post() {
-	isStop := func(t term) bool { return ix.vocabulary.entry(t).stop }
+// post fills the postings with each term's saturated BM25F frequency.
+func (ix *Index) post(texts []text) {
+	v := ix.vocabulary
 	length := func(terms []term) (n float32) {
 		for _, t := range terms {
-			if !isStop(t) {
+			if !v.isStop(t) {
 				n++
 			}
 		}
 		return n
 	}
 	var average [fieldCount]float32
-	for _, text := range ix.texts {
+	for _, text := range texts {
 		for f, terms := range text {
-			average[f] += length(terms) / float32(len(ix.texts))
+			average[f] += length(terms) / float32(len(texts))
 		}
 	}
 
@@ -174,33 +230,25 @@ func (ix *Index) post() {
 	weights := [fieldCount]float32{nameWeight, serverWeight, descriptionWeight, parameterWeight}
 	frequency := make([]float32, len(ix.stems))
 	var seen []term
-	count := func(t term, weight float32) {
-		if frequency[t] == 0 {
-			seen = append(seen, t)
-		}
-		frequency[t] += weight
-	}
-	for doc := range ix.texts {
-		for f, terms := range ix.texts[doc] {
-			weight := weights[f] / (1 - lengthDiscount + lengthDiscount*length(terms)/average[f])
+	for doc, text := range texts {
+		for f, terms := range text {
+			fieldWeight := weights[f] / (1 - lengthDiscount + lengthDiscount*length(terms)/average[f])
 			for i, t := range terms {
-				weight := weight
+				if v.isStop(t) {
+					continue
+				}
+				weight := fieldWeight
 				if field(f) == descriptionField {
 					weight /= 1 + float32(i)/halfWeightPosition
 				}
-				if !isStop(t) {
-					count(t, weight)
+				if frequency[t] == 0 {
+					seen = append(seen, t)
 				}
-				for phrase := range ix.vocabulary.phrasesAt(terms[i:]) {
-					count(phrase, weight)
-				}
+				frequency[t] += weight
 			}
-			ix.texts[doc][f] = slices.DeleteFunc(terms, isStop)
 		}
 		for _, t := range seen {
-			if f := frequency[t]; f > 0 {
-				ix.postings[t] = append(ix.postings[t], posting{int32(doc), f / (f + saturation)})
-			}
+			ix.postings[t] = append(ix.postings[t], posting{int32(doc), frequency[t] / (frequency[t] + saturation)})
 			frequency[t] = 0
 		}
 		seen = seen[:0]

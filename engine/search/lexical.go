@@ -2,12 +2,15 @@ package search
 
 import "slices"
 
-// scoreLexical adds each tool's BM25F score to s.lexical.
-func (ix *Index) scoreLexical(q query, s *scratch) {
+// scoreLexical adds each tool's BM25F score to s.lexical. It returns the score that a tool
+// would approach if it met every need in full.
+func (ix *Index) scoreLexical(q query, s *scratch) (ideal float32) {
 	for _, n := range q.needs {
+		var most float32
 		met := s.met[:0]
 		for _, v := range n.variants {
 			weight := ix.worth(n, v)
+			most = max(most, weight)
 			for _, p := range ix.postings[v.term] {
 				best := s.best[p.doc]
 				if best == 0 {
@@ -22,7 +25,9 @@ func (ix *Index) scoreLexical(q query, s *scratch) {
 			s.lexical[doc] += s.best[doc]
 			s.best[doc] = 0
 		}
+		ideal += most
 	}
+	return ideal
 }
 
 // worth is what a variant can add to a score. A rare synonym of a common word is worth no more than the word.
@@ -36,15 +41,19 @@ func (ix *Index) worth(n need, v variant) float32 {
 
 // bonus rewards what BM25F cannot see, and what costs too much to work out for every tool.
 func (ix *Index) bonus(q query, doc int) float32 {
-	text := &ix.texts[doc]
-	return proximityBonus*proximity(q.order, text) + nameBonus*ix.nameCoverage(q, text[nameField])
+	o := &ix.outlines[doc]
+	bonus := proximityBonus*proximity(q.order, o) + nameBonus*ix.nameCoverage(q, o.name)
+	if slices.ContainsFunc(o.particles, func(t term) bool { return slices.Contains(q.particles, t) }) {
+		bonus += particleBonus
+	}
+	return bonus
 }
 
 // proximity grows from 0 towards 1 with the pairs of neighbours in the query that the tool has too.
-func proximity(order []term, text *text) float32 {
+func proximity(order []term, o *outline) float32 {
 	var pairs float32
 	for i := 1; i < min(len(order), maxQueryTerms); i++ {
-		if adjacent(text[nameField], order[i-1], order[i]) || adjacent(text[descriptionField], order[i-1], order[i]) {
+		if adjacent(o.name, order[i-1], order[i]) || adjacent(o.description, order[i-1], order[i]) {
 			pairs++
 		}
 	}

@@ -27,8 +27,9 @@ type variant struct {
 }
 
 type query struct {
-	needs []need
-	order []term // the words as they were written, without stop words
+	needs     []need
+	order     []term // the words as they were written, without stop words
+	particles []term
 }
 
 // aliases holds each alias under the stem of its first word.
@@ -78,7 +79,7 @@ type queryParser struct {
 
 func (ix *Index) parse(text string) query {
 	p := queryParser{ix: ix}
-	written := ix.vocabulary.wordList(describeValues(text))
+	written := ix.vocabulary.wordList(text)
 	written = written[:min(len(written), maxQueryWords)]
 	stems := stemAll(written)
 	terms := make([]term, len(written))
@@ -95,18 +96,16 @@ func (ix *Index) parse(text string) query {
 		for _, meaning := range meanings {
 			p.add(ix.find(meaning, stem(meaning)), 1)
 		}
-		if ix.vocabulary.entry(terms[i]).stop {
+		if e := ix.vocabulary.entry(terms[i]); e.stop {
+			if e.particle {
+				p.particles = append(p.particles, terms[i])
+			}
 			continue
 		}
 		p.order = append(p.order, terms[i])
 		if i+1 < len(written) { // "key vault" for keyvault
 			joined := word + written[i+1]
-			p.add(ix.find(joined, word+stems[i+1]), phraseWeight)
-		}
-	}
-	for i := range terms {
-		for phrase := range ix.vocabulary.phrasesAt(terms[i:]) {
-			p.add(phrase, phraseWeight)
+			p.add(ix.find(joined, word+stems[i+1]), joinedWeight)
 		}
 	}
 	return p.query
@@ -140,7 +139,7 @@ func (ix *Index) appendSynonyms(dst []variant, t term, weight float32) []variant
 	return dst
 }
 
-// guess asks for what an unknown word might be: a typo, a relative, or words run together.
+// guess asks for what an unknown word might be: a typo or a relative.
 // It returns the term that the word misspells if there is just one, or else noTerm.
 func (p *queryParser) guess(word, stem string) term {
 	if len(p.guessed) == maxGuesses || len(p.needs) == maxQueryTerms || slices.Contains(p.guessed, word) {
@@ -161,11 +160,6 @@ func (p *queryParser) guess(word, stem string) term {
 	}
 	if len(variants) > 0 {
 		p.needs = append(p.needs, need{noTerm, 1, variants})
-	}
-	if len(corrections) == 0 {
-		for _, t := range p.ix.split(word, term(len(p.ix.stems))) {
-			p.add(t, partWeight)
-		}
 	}
 	return noTerm
 }

@@ -47,14 +47,18 @@ func (ix *Index) Search(ctx context.Context, query string, limit int, allowed fu
 
 // share is the vector leg's share of the score.
 func (ix *Index) share(fromEndpoint bool) float32 {
-	switch {
-	case ix.vectorShare != nil && fromEndpoint == (ix.endpoint != nil):
-		return float32(min(max(*ix.vectorShare, 0), 1))
-	case fromEndpoint:
-		return endpointShare
-	default:
-		return builtinShare
+	var share float32 = builtinShare
+	if fromEndpoint {
+		share = endpointShare
 	}
+	if ix.vectorShare == nil {
+		return share
+	}
+	configured := float32(min(max(*ix.vectorShare, 0), 1))
+	if ix.endpoint != nil && !fromEndpoint {
+		return min(configured, share) // a weight chosen for a model is too much for its stand-in
+	}
+	return configured
 }
 
 // rank fuses the legs. Without an embedding, the vector leg is the built-in one.
@@ -65,24 +69,26 @@ func (ix *Index) rank(text string, embedding *denseVector, share float32, limit 
 	clear(s.vector)
 
 	q := ix.parse(text)
-	ix.scoreLexical(q, s)
+	ideal := ix.scoreLexical(q, s)
 	if embedding != nil {
-		ix.embedded.Load().score(embedding, s.lexical, s.vector)
+		ix.embedded.Load().score(embedding, s.lexical, s.vector, allowed)
 	} else {
 		ix.topics.score(ix.vocabulary, q, s.vector)
 	}
-	// The best lexical match counts as 1 only if it is convincing, so a chance word cannot outvote the vectors.
-	var lexicalScale float32
+	lexicalScale, vectorScale := float32(0), share
 	if top := bestOf(s.lexical, 1, allowed); len(top) > 0 {
-		lexicalScale = (1 - share) / max(float32(top[0].Score), convincingMatch*ix.rarity(1))
+		best := float32(top[0].Score)
+		// The best match counts as 1 only if it is convincing, so a chance word cannot outvote the vectors.
+		lexicalScale = (1 - share) / max(best, convincingMatch*ix.rarity(1))
+		// The more of the query that words alone answer, the less the vectors have to add.
+		vectorScale *= 1 - best/ideal
 	}
 	fused := s.vector
 	for doc, lexical := range s.lexical {
-		fused[doc] = share*fused[doc] + lexicalScale*lexical
+		fused[doc] = vectorScale*fused[doc] + lexicalScale*lexical
 	}
 
-	named := ix.named(text)
-	for _, doc := range named {
+	for _, doc := range ix.named(text) {
 		fused[doc] += exactScore
 	}
 	hits := bestOf(fused, max(limit, minCandidates), allowed)

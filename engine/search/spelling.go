@@ -15,6 +15,7 @@ const (
 	minTwoTyposLength = 9
 	minSharedPrefix   = 4
 	maxRelatives      = 64 // stems examined for one word
+	maxTwoTypoWords   = 64 // words examined for a second typo
 	minPartLength     = 3
 )
 
@@ -71,7 +72,7 @@ func (ix *Index) corrections(word, stem string) []term {
 	if near == nil && stem != word && len(stem) >= minStemTypoLength {
 		near, _ = ix.spelling.around(stem)
 	}
-	if near == nil {
+	if near == nil && len(far) <= maxTwoTypoWords {
 		for _, w := range schema.Nearest(word, far, 1) {
 			near = append(near, ix.find(w, w))
 		}
@@ -185,18 +186,22 @@ func (ix *Index) splitInto(word string, parts int, limit term) []term {
 
 // A nameSplitter reads names, in which words are often run together, as in "keyvault".
 type nameSplitter struct {
-	ix    *Index
-	prose term // terms below it come from the vocabulary or from descriptions
-	known map[string][]term
+	ix     *Index
+	budget wordBudget
+	prose  term // terms below it come from the vocabulary or from descriptions
+	known  map[string][]term
 }
 
-func (n *nameSplitter) terms(name string) []term {
+func (n *nameSplitter) terms(server, name string) []term {
 	var terms []term
 	for word := range n.ix.vocabulary.words([]byte(clip(name, maxNameBytes))) {
 		found, ok := n.known[string(word)]
 		if !ok {
-			found = []term{n.ix.add(word)}
-			if int(found[0]) >= len(n.ix.vocabulary.stems) {
+			t := n.budget.add(&n.ix.dictionary, server, word)
+			if t == noTerm {
+				continue
+			}
+			if found = []term{t}; int(t) >= len(n.ix.vocabulary.stems) {
 				found = append(found, n.ix.split(string(word), n.prose)...)
 			}
 			n.known[string(word)] = found

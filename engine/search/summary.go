@@ -10,16 +10,20 @@ import (
 const (
 	summaryDescriptionBytes = 240
 	summaryParameterBytes   = 2048
+	// maxParameterSummaryBytes is where even top-level parameters are left out.
+	maxParameterSummaryBytes = 8192
 )
 
 // A detail says how much of a schema to keep.
 type detail struct {
 	depth            int // levels of nested schemas
 	descriptionBytes int
+	valueBytes       int // of one keyword, such as enum
 }
 
 // Summary returns a tool's description and input schema, shortened to what a call needs. A large
-// schema loses its descriptions and then its deeper levels, but never a top-level parameter.
+// schema loses its descriptions, then its deeper levels and long lists of choices. Only one that
+// is still over 8 KiB loses parameters, and then says so.
 func Summary(definition rawjson.Value) (description string, parameters rawjson.Value) {
 	description = definition.Get("description").Str()
 	if description == "" {
@@ -30,10 +34,19 @@ func Summary(definition rawjson.Value) (description string, parameters rawjson.V
 	if !inputSchema.IsObject() {
 		return description, rawjson.Value(`{"type":"object"}`)
 	}
-	for _, d := range []detail{{8, 100}, {8, 40}, {8, 0}, {4, 0}, {2, 0}} {
+	const whole = maxParameterSummaryBytes
+	for _, d := range []detail{{8, 100, whole}, {8, 40, whole}, {8, 0, whole}, {4, 0, whole}, {2, 0, whole}} {
 		if parameters = d.compact(inputSchema); len(parameters) <= summaryParameterBytes {
 			break
 		}
+	}
+	for _, d := range []detail{{2, 0, 512}, {1, 0, 128}} {
+		if len(parameters) > maxParameterSummaryBytes {
+			parameters = d.compact(inputSchema)
+		}
+	}
+	if len(parameters) > maxParameterSummaryBytes {
+		parameters = rawjson.Value(`{"type":"object","description":"Too many parameters to show here: get them with describe_tool"}`)
 	}
 	return description, parameters
 }
@@ -44,7 +57,7 @@ func (d detail) compact(schema rawjson.Value) rawjson.Value {
 	if !schema.IsObject() && !schema.IsArray() {
 		return schema
 	}
-	inner := detail{d.depth - 1, d.descriptionBytes}
+	inner := detail{d.depth - 1, d.descriptionBytes, d.valueBytes}
 	if schema.IsArray() {
 		var elements []rawjson.Value
 		for element := range schema.Elements() {
@@ -58,9 +71,13 @@ func (d detail) compact(schema rawjson.Value) rawjson.Value {
 	for key, value := range schema.Members() {
 		var kept rawjson.Value
 		switch string(key) {
-		case "type", "required", "enum", "const", "format", "pattern", "$ref", "nullable", "multipleOf",
-			"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minItems", "maxItems", "minLength", "maxLength":
+		case "required":
 			kept = value
+		case "type", "enum", "const", "format", "pattern", "$ref", "nullable", "multipleOf",
+			"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minItems", "maxItems", "minLength", "maxLength":
+			if len(value) <= d.valueBytes {
+				kept = value
+			}
 		case "default":
 			if !value.IsNull() && len(value) <= summaryDescriptionBytes {
 				kept = value

@@ -19,7 +19,7 @@ var (
 	topicsText string
 )
 
-// A term numbers a stem or a known phrase. The vocabulary's terms come first in every index.
+// A term numbers a stem. The vocabulary's terms come first in every index.
 type term int32
 
 const noTerm term = -1
@@ -28,7 +28,7 @@ const noTerm term = -1
 type dictionary struct {
 	byWord map[string]term
 	byStem map[string]term
-	stems  []string // by term; empty for a phrase
+	stems  []string // by term
 }
 
 // find returns the term of a word with the given stem, or noTerm.
@@ -67,7 +67,7 @@ func (d *dictionary) newTerm(stem string) term {
 type entry struct {
 	stop     bool // says nothing, like "the"
 	vague    bool // says little, like "provide"
-	inPhrase bool // a known phrase starts with it
+	particle bool // a stop word that tells opposites apart, like "off"
 	synonyms []term
 	topics   []int32
 }
@@ -76,7 +76,6 @@ type entry struct {
 type vocabulary struct {
 	dictionary
 	entries []entry
-	phrases map[[2]term]term // a word or phrase, and the word after it
 	topics  int
 	aliases map[string][]string
 }
@@ -84,7 +83,6 @@ type vocabulary struct {
 var builtinVocabulary = sync.OnceValue(func() *vocabulary {
 	v := &vocabulary{
 		dictionary: dictionary{byWord: map[string]term{}, byStem: map[string]term{}},
-		phrases:    map[[2]term]term{},
 		aliases:    map[string][]string{},
 	}
 	for label, list := range rows(commonText) {
@@ -132,43 +130,26 @@ func rows(text string) iter.Seq2[string, []string] {
 
 func (v *vocabulary) addCommon(label, word string) {
 	switch label {
-	case "stop":
+	case "stop", "particle":
 		// A term of its own, so that words with the same stem are not stopped with it.
 		v.byWord[word] = v.newTerm(word)
-		v.edit(v.byWord[word]).stop = true
+		*v.edit(v.byWord[word]) = entry{stop: true, particle: label == "particle"}
 	case "unstemmed":
 		t := v.newTerm(word)
 		v.byWord[word], v.byWord[word+"s"] = t, t
 	case "vague":
-		v.edit(v.addPhrase(word)).vague = true
+		v.edit(v.add([]byte(word))).vague = true
 	}
 }
 
-// addAll returns the distinct terms of a list of words and phrases.
+// addAll returns the distinct terms of a list of words.
 func (v *vocabulary) addAll(list []string) []term {
 	terms := make([]term, len(list))
-	for i, phrase := range list {
-		terms[i] = v.addPhrase(phrase)
+	for i, word := range list {
+		terms[i] = v.add([]byte(word))
 	}
 	slices.Sort(terms)
 	return slices.Compact(terms)
-}
-
-func (v *vocabulary) addPhrase(phrase string) term {
-	whole := noTerm
-	for word := range pieces([]byte(phrase)) {
-		t := v.add(word)
-		if whole != noTerm {
-			pair := [2]term{whole, t}
-			if _, ok := v.phrases[pair]; !ok {
-				v.phrases[pair] = v.newTerm("")
-				v.edit(whole).inPhrase = true
-			}
-			t = v.phrases[pair]
-		}
-		whole = t
-	}
-	return whole
 }
 
 func (v *vocabulary) edit(t term) *entry {
@@ -178,6 +159,8 @@ func (v *vocabulary) edit(t term) *entry {
 	return &v.entries[t]
 }
 
+func (v *vocabulary) isStop(t term) bool { return v.entry(t).stop }
+
 var noEntry entry
 
 func (v *vocabulary) entry(t term) *entry {
@@ -185,20 +168,4 @@ func (v *vocabulary) entry(t term) *entry {
 		return &noEntry
 	}
 	return &v.entries[t]
-}
-
-// phrasesAt yields the known phrases that terms starts with.
-func (v *vocabulary) phrasesAt(terms []term) iter.Seq[term] {
-	return func(yield func(term) bool) {
-		whole := terms[0]
-		for _, next := range terms[1:] {
-			if !v.entry(whole).inPhrase {
-				return
-			}
-			var ok bool
-			if whole, ok = v.phrases[[2]term{whole, next}]; !ok || !yield(whole) {
-				return
-			}
-		}
-	}
 }

@@ -15,20 +15,20 @@ const (
 
 	// What a word counts for, beside an exact match of an ordinary word.
 	vagueWeight    = 0.4
-	phraseWeight   = 0.6
+	joinedWeight   = 0.6
 	synonymWeight  = 0.4
 	relativeWeight = 0.8
-	typoWeight     = 0.6
-	partWeight     = 0.5
+	typoWeight     = 0.8
 
 	// Bonuses for the best candidates: neighbours in the query that are neighbours in the tool,
-	// and the share of the tool's name that the query mentions.
+	// the share of the tool's name that the query mentions, and the same particle in both.
 	proximityBonus = 0.3
 	nameBonus      = 0.2
+	particleBonus  = 0.1
 
 	// convincingMatch is the BM25F score, in rare words, that counts as much as identical vectors.
 	convincingMatch = 1.5
 	// The vector leg's share of the score, unless configured.
-	builtinShare  = 0.3
-	endpointShare = 0.6
+	builtinShare  = 0.35
+	endpointShare = 0.5
 )

@@ -51,7 +51,8 @@ func (v *vocabulary) wordList(text string) []string {
 // A yielded word is valid until the next one.
 func pieces(text []byte) iter.Seq2[[]byte, bool] {
 	return func(yield func([]byte, bool) bool) {
-		text := norm.NFKC.Bytes(text)
+		// Normalising can make one character into eighteen.
+		text := clip(norm.NFKC.Bytes(text), 2*len(text))
 		word := make([]byte, 0, maxWordBytes)
 		attached := false
 		flush := func() bool {
