@@ -2,6 +2,7 @@ package audit
 
 import (
 	"bytes"
+	"path/filepath"
 	"strconv"
 	"time"
 )
@@ -25,6 +26,7 @@ type position struct {
 	seq   uint64
 	mac   digest
 	at    stamp
+	file  string
 }
 
 func chainStart(chain string) position {
@@ -95,7 +97,7 @@ func (k *key) authentic(line []byte) (link, bool) {
 }
 
 // positionOf returns the position that a line with a link leaves its chain in.
-func positionOf(line []byte, l link) position {
+func positionOf(line []byte, l link, path string) position {
 	at, _ := stampOf(line)
-	return position{string(l.chain), l.seq, digest(l.mac), at}
+	return position{string(l.chain), l.seq, digest(l.mac), at, filepath.Base(path)}
 }

@@ -2,6 +2,7 @@ package audit
 
 import (
 	"bytes"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -14,11 +15,20 @@ const (
 	timeLayout = "2006-01-02T15:04:05.000000Z"
 )
 
+// refuseNewer returns an error for a line or an envelope that a later release wrote.
+func refuseNewer(where string, data []byte) error {
+	if version := integer(rawjson.Value(data).Get("v")); version > 1 {
+		return fmt.Errorf("%s has audit format %d, and this release reads format 1; upgrade mcp-gateway", where, version)
+	}
+	return nil
+}
+
 // stamp is a time in timeLayout. Stamps sort as their times do.
 type stamp [len(timeLayout)]byte
 
 func stampAt(t time.Time) (s stamp) {
-	t.UTC().AppendFormat(s[:0], timeLayout)
+	var room [2 * len(s)]byte // formatting goes past the stamp's end on its way
+	copy(s[:], t.UTC().AppendFormat(room[:0], timeLayout))
 	return s
 }
 
@@ -36,10 +46,11 @@ func (s *stamp) time() time.Time {
 	return t
 }
 
-// decodeEntry reads a line that has a stamp. The entry shares no memory with it.
-func decodeEntry(line []byte) Entry {
-	e := Entry{Version: 1, Raw: bytes.Clone(line)}
-	for name, v := range e.Raw.Members() {
+// decodeEntry reads a line that has a stamp, all but its request's meta, which is
+// costly and returned as it stands. The entry shares no memory with the line, and has no Raw.
+func decodeEntry(line rawjson.Value) (e Entry, meta rawjson.Value) {
+	e.Version = 1
+	for name, v := range line.Members() {
 		switch string(name) {
 		case "timestamp":
 			e.Timestamp, _ = time.Parse(time.RFC3339Nano, v.Str())
@@ -64,14 +75,11 @@ func decodeEntry(line []byte) Entry {
 		case "duration_ms":
 			e.DurationMS, _ = strconv.ParseFloat(view(v), 64)
 		case "call":
-			e.Call = &Summary{
-				Decision: v.Get("decision").Str(), Checks: integer(v.Get("checks")), Scope: v.Get("scope").Str(),
-				Groups: strs(v.Get("groups")), NameAltered: v.Get("name_altered").IsTrue(),
-			}
+			e.Call = decodeSummary(v)
 		case "result":
 			e.Result = decodeResult(v)
 		case "request":
-			e.Request = decodeRequest(v)
+			e.Request, meta = decodeRequest(v)
 		case "outcome":
 			e.Outcome = &Outcome{v.Get("status").Str(), v.Get("detail").Str(), integer(v.Get("result_bytes")), strs(v.Get("findings"))}
 		case "fields":
@@ -86,7 +94,14 @@ func decodeEntry(line []byte) Entry {
 			e.MAC = v.Str()
 		}
 	}
-	return e
+	return e, meta
+}
+
+func decodeSummary(v rawjson.Value) *Summary {
+	return &Summary{
+		Decision: v.Get("decision").Str(), Checks: integer(v.Get("checks")), Scope: v.Get("scope").Str(),
+		Groups: strs(v.Get("groups")), NameAltered: v.Get("name_altered").IsTrue(),
+	}
 }
 
 func decodeResult(object rawjson.Value) *Result {
@@ -110,8 +125,8 @@ func decodeResult(object rawjson.Value) *Result {
 	return r
 }
 
-func decodeRequest(object rawjson.Value) *Request {
-	r := new(Request)
+func decodeRequest(object rawjson.Value) (r *Request, meta rawjson.Value) {
+	r = new(Request)
 	for name, v := range object.Members() {
 		switch string(name) {
 		case "schema_version":
@@ -135,7 +150,7 @@ func decodeRequest(object rawjson.Value) *Request {
 		case "approval_id":
 			r.ApprovalID = v.Str()
 		case "meta":
-			r.Meta = stringMap(v)
+			meta = v
 		case "arguments":
 			r.Arguments = v.Clone()
 		case "redacted":
@@ -144,7 +159,7 @@ func decodeRequest(object rawjson.Value) *Request {
 			r.Cut = strs(v)
 		}
 	}
-	return r
+	return r, meta
 }
 
 func integer(v rawjson.Value) int {

@@ -278,7 +278,8 @@ func NewRequest(c *Call, check Check) Request {
 	defer e.release()
 	e.prepare(c, c.Start)
 	e.out = e.request(e.out, c, &check, 0)
-	request := *decodeRequest(e.out)
+	request, meta := decodeRequest(e.out)
+	request.Meta = stringMap(meta)
 	request.Path, request.URL, request.Domain, request.Action = check.Path, check.URL, check.Domain, check.Action
 	if check.Command != "" {
 		request.Command = check.Command
@@ -293,5 +294,5 @@ func NewRequest(c *Call, check Check) Request {
 			}
 		}
 	}
-	return request
+	return *request
 }

@@ -20,12 +20,14 @@ type Head struct {
 	Seq   uint64    `json:"seq"`
 	MAC   string    `json:"mac"`
 	Time  time.Time `json:"time"`
+	// File is the name of the file that holds the entry.
+	File string `json:"file"`
 	// Final says that the chain's writer stopped there.
 	Final bool `json:"final,omitempty"`
 }
 
 func (p *position) head(final bool) Head {
-	return Head{p.chain, p.seq, string(p.mac[:]), p.at.time(), final}
+	return Head{p.chain, p.seq, string(p.mac[:]), p.at.time(), p.file, final}
 }
 
 // envelope is the stored form of anything that is signed, other than an entry.
@@ -114,6 +116,9 @@ func (o *Options) anchors(ctx context.Context, k *key) (map[string]anchor, error
 			ours = strings.HasPrefix(chain, k.id)
 		}
 		if ours {
+			if err := refuseNewer("the anchor of chain "+chain, data); err != nil {
+				return nil, err
+			}
 			head, authentic := unwrap[Head](k, purposeHead, data)
 			authentic = authentic && head.Chain == chain
 			head.Chain = chain

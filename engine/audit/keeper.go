@@ -71,7 +71,7 @@ func (k *keeper) tick() {
 	if !k.pause(syncEvery) {
 		return
 	}
-	err := k.round()
+	err := errors.Join(k.secure(), k.sweep())
 	if err != nil && !k.failing {
 		k.log.logger.Warn("the audit log's upkeep failed, and will be tried again", "error", err)
 	}
@@ -106,9 +106,7 @@ func (k *keeper) stop() {
 	_ = k.log.Flush() // Close flushes again, and reports a failure
 	k.roundMu.Lock()
 	defer k.roundMu.Unlock()
-	ctx, cancel := context.WithTimeout(context.Background(), anchorTimeout)
-	defer cancel()
-	if err := k.sweep(ctx); err != nil {
+	if err := k.sweep(); err != nil {
 		k.log.logger.Warn("removing old audit files", "error", err)
 	}
 }
@@ -117,25 +115,11 @@ func (k *keeper) stop() {
 func (k *keeper) last() error {
 	k.roundMu.Lock()
 	defer k.roundMu.Unlock()
-	ctx, cancel := context.WithTimeout(context.Background(), anchorTimeout)
-	defer cancel()
-	if err := k.sync(); err != nil {
-		return err
-	}
-	return k.anchor(ctx)
+	return k.secure()
 }
 
-func (k *keeper) round() error {
-	if err := k.sync(); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), anchorTimeout)
-	defer cancel()
-	return errors.Join(k.anchor(ctx), k.sweep(ctx))
-}
-
-// sync makes what is written durable, and then lines its heads up to be anchored.
-func (k *keeper) sync() error {
+// secure makes what is written durable, and then anchors it.
+func (k *keeper) secure() error {
 	w := &k.log.writer
 	k.log.writeMu.Lock()
 	current, rotated, heads, newFile := w.file, w.rotated, w.finished, w.newFile
@@ -147,7 +131,8 @@ func (k *keeper) sync() error {
 
 	var err error
 	for _, f := range rotated {
-		err = errors.Join(err, f.Sync(), f.Close())
+		defer f.Close() // only once anchored: until then its lock keeps retention from forgetting the chain
+		err = errors.Join(err, f.Sync())
 		k.sweepDue = true
 	}
 	if current != nil {
@@ -167,17 +152,20 @@ func (k *keeper) sync() error {
 	for _, h := range heads {
 		k.unanchored[h.chain] = h.data
 	}
-	return nil
+	return k.anchor()
 }
 
-func (k *keeper) anchor(ctx context.Context) error {
+func (k *keeper) anchor() error {
 	if k.options.Anchors == nil || len(k.unanchored) == 0 {
+		clear(k.unanchored)
 		return nil
 	}
 	prefix, err := k.options.anchorPrefix(true)
 	if err != nil {
 		return err
 	}
+	ctx, cancel := context.WithTimeout(context.Background(), anchorTimeout)
+	defer cancel()
 	for chain, head := range k.unanchored {
 		if err := k.options.Anchors.Put(ctx, prefix+chain, head); err != nil {
 			return fmt.Errorf("anchoring the audit log: %w", err)

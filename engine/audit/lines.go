@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sort"
+	"time"
 )
 
 const (
@@ -31,8 +33,8 @@ type window struct {
 	unread   []byte // within buf
 }
 
-// openWindow covers the file from an offset to its present size or, if it is not negative, to limit.
-func openWindow(path string, from, limit int64) (window, error) {
+// openWindow covers a whole file, as long as it is now.
+func openWindow(path string) (window, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return window{}, err
@@ -42,10 +44,32 @@ func openWindow(path string, from, limit int64) (window, error) {
 		f.Close()
 		return window{}, err
 	}
-	if limit < 0 || limit > info.Size() {
-		limit = info.Size()
+	return window{file: f, to: info.Size()}, nil
+}
+
+// lineStart returns where the line that holds an offset begins.
+func (w *window) lineStart(offset int64) int64 {
+	var block [4 << 10]byte
+	for offset > w.from {
+		start := max(w.from, offset-int64(len(block)))
+		n, _ := w.file.ReadAt(block[:offset-start], start) // reading the line itself reports a failure
+		if i := bytes.LastIndexByte(block[:n], '\n'); i >= 0 {
+			return start + int64(i) + 1
+		}
+		offset = start
 	}
-	return window{file: f, from: from, to: limit}, nil
+	return w.from
+}
+
+// seek returns where the first line of time t or later begins.
+func (w *window) seek(t time.Time) int64 {
+	want := stampAt(t)
+	var lead [len(linePrefix) + len(want)]byte
+	return w.from + int64(sort.Search(int(w.to-w.from), func(i int) bool {
+		n, _ := w.file.ReadAt(lead[:], w.lineStart(w.from+int64(i)))
+		at, ok := stampOf(lead[:n])
+		return !ok && n < len(lead) || ok && at.compare(&want) >= 0
+	}))
 }
 
 func (w *window) close() { w.file.Close() }
@@ -66,11 +90,6 @@ func (w *window) grow() (int, error) {
 
 // forward reads from the start. After io.EOF, unread is a last line that has no newline.
 type forward struct{ window }
-
-func openForward(path string, from, limit int64) (*forward, error) {
-	w, err := openWindow(path, from, limit)
-	return &forward{w}, err
-}
 
 func (r *forward) next() ([]byte, error) {
 	for {
@@ -96,23 +115,20 @@ func (r *forward) next() ([]byte, error) {
 	}
 }
 
-// offset is where the next line begins.
-func (r *forward) offset() int64 { return r.from - int64(len(r.unread)) }
-
 // backward reads from the end, passing over a last line that has no newline.
 type backward struct {
 	window
 	starts []int // of the whole lines in unread
 }
 
-func openBackward(path string, limit int64) (*backward, error) {
-	w, err := openWindow(path, 0, limit)
+func openBackward(path string) (*backward, error) {
+	w, err := openWindow(path)
 	return &backward{window: w}, err
 }
 
 func (r *backward) next() ([]byte, error) {
 	for len(r.starts) == 0 {
-		if r.to == 0 {
+		if r.to <= r.from {
 			return nil, io.EOF
 		}
 		n, err := r.grow()
@@ -134,7 +150,7 @@ func (r *backward) next() ([]byte, error) {
 				r.unread = r.unread[:at]
 				break
 			}
-			if at > 0 || r.to == 0 {
+			if at > 0 || r.to == r.from {
 				r.starts = append(r.starts, at)
 			}
 			at += i + 1

@@ -129,8 +129,8 @@ func (l *Log) enqueue(e *encoder, entries int, now time.Time, gatesCall bool) {
 
 func (l *Log) push(bodies []byte, entries int, now time.Time) {
 	// Callers read the clock before they queue, so they can arrive out of order.
-	// A larger step back is the clock's own, and is recorded as it is.
-	if micros := now.UnixMicro(); micros > l.latest || l.latest-micros > 1e6 {
+	// A larger step back is the clock's own, and is followed from the start of a batch.
+	if micros := now.UnixMicro(); micros > l.latest || l.latest-micros > 1e6 && len(l.queue.micros) == 0 {
 		l.latest = micros
 	}
 	l.queue.bodies = append(l.queue.bodies, bodies...)

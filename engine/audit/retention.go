@@ -35,7 +35,9 @@ const ledgerName = "retired.json"
 func readLedger(dir string, k *key) (l ledger, authentic bool, err error) {
 	data, err := os.ReadFile(filepath.Join(dir, ledgerName))
 	if err == nil {
-		l, authentic = unwrap[ledger](k, purposeLedger, data)
+		if err = refuseNewer(ledgerName, data); err == nil {
+			l, authentic = unwrap[ledger](k, purposeLedger, data)
+		}
 	} else if errors.Is(err, fs.ErrNotExist) {
 		authentic, err = true, nil
 	}
@@ -56,7 +58,7 @@ func retentionLock(stateDir string) *flock.Flock {
 }
 
 // sweep applies retention if it is due. A process that wrote nothing never does.
-func (k *keeper) sweep(ctx context.Context) error {
+func (k *keeper) sweep() error {
 	w := &k.log.writer
 	k.log.writeMu.Lock()
 	signer := w.sealer.key
@@ -79,6 +81,8 @@ func (k *keeper) sweep(ctx context.Context) error {
 		return err
 	}
 	defer lock.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), anchorTimeout)
+	defer cancel()
 	k.unswept = 0
 	s := sweeper{options: &k.options, config: config, key: newKey(signer.secret), dir: Dir(k.options.StateDir), expiry: now.Add(-config.Retention)}
 	err = errors.Join(os.Chtimes(lock.Path(), now, now), s.run(ctx))
@@ -163,7 +167,7 @@ func (s *sweeper) retire(file segment, over bool) bool {
 	}
 	end, ok := file.lastPosition(s.key)
 	if !ok { // empty, damaged or another key's: no floor is raised, so verify still misses what it held
-		return over || file.size == 0 || !strings.HasPrefix(file.chain, s.key.id)
+		return over || file.blank() || !strings.HasPrefix(file.chain, s.key.id)
 	}
 	if !over && end.at.time().After(s.expiry) {
 		return false

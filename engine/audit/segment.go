@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -27,6 +28,8 @@ type segment struct {
 	chain string
 	first uint64 // the seq of its first entry
 
+	// from is where reading starts: at the line that holds this offset.
+	from int64
 	// Filled in by withStats.
 	size     int64
 	modified time.Time
@@ -99,6 +102,12 @@ func withStats(segments []segment) []segment {
 	return present
 }
 
+// listFiles returns the log's files with their present sizes.
+func listFiles(stateDir string) ([]segment, error) {
+	segments, _, err := listSegments(Dir(stateDir))
+	return withStats(segments), err
+}
+
 func byChain(segments []segment) map[string][]segment {
 	chains := map[string][]segment{}
 	for _, s := range segments {
@@ -109,6 +118,9 @@ func byChain(segments []segment) map[string][]segment {
 	}
 	return chains
 }
+
+// end is no earlier than the file's last entry.
+func (s *segment) end() time.Time { return later(s.modified, s.start).Add(mtimeSlack) }
 
 // mayGrow reports whether a writer has the file, or has just made it and is about to lock it.
 func (s *segment) mayGrow() bool {
@@ -121,9 +133,20 @@ func (s *segment) mayGrow() bool {
 	return err != nil || info.Size() == 0 && time.Since(info.ModTime()) < time.Minute || inUse(f)
 }
 
+// blank reports whether the file has no whole line, as when its writer died at the first.
+func (s *segment) blank() bool {
+	r, err := openBackward(s.path)
+	if err != nil {
+		return false
+	}
+	defer r.close()
+	_, err = r.next()
+	return errors.Is(err, io.EOF)
+}
+
 // lastPosition returns the file's last whole entry, if that is authentic.
 func (s *segment) lastPosition(k *key) (position, bool) {
-	r, err := openBackward(s.path, -1)
+	r, err := openBackward(s.path)
 	if err != nil {
 		return position{}, false
 	}
@@ -133,5 +156,5 @@ func (s *segment) lastPosition(k *key) (position, bool) {
 	if !ok || string(l.chain) != s.chain {
 		return position{}, false
 	}
-	return positionOf(line, l), true
+	return positionOf(line, l, s.path), true
 }

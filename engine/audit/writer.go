@@ -34,9 +34,11 @@ type writer struct {
 	closed  bool
 
 	file    *os.File
+	name    string
 	info    fs.FileInfo
 	size    int64
 	opened  int64 // Unix microseconds
+	latest  int64
 	checked time.Time
 
 	// What the keeper has yet to take over.
@@ -52,6 +54,7 @@ func (w *writer) write(batch queue, config *schema.Audit) (int, error) {
 		return 0, err
 	}
 	head, out, bodies := w.head, w.out[:0], batch.bodies
+	head.file = w.name
 	for _, micros := range batch.micros {
 		end := bytes.IndexByte(bodies, '\n')
 		out, bodies = w.sealer.seal(out, &head, micros, bodies[:end]), bodies[end+1:]
@@ -63,6 +66,7 @@ func (w *writer) write(batch queue, config *schema.Audit) (int, error) {
 	if err != nil {
 		return w.keepWholeLines(out[:n]), err
 	}
+	w.latest = batch.micros[len(batch.micros)-1]
 	w.head, w.size, w.written = head, w.size+int64(n), w.written+int64(n)
 	return len(batch.micros), nil
 }
@@ -73,7 +77,7 @@ func (w *writer) keepWholeLines(written []byte) int {
 	if len(whole) > 0 {
 		last := whole[bytes.LastIndexByte(whole[:len(whole)-1], '\n')+1 : len(whole)-1]
 		l, _ := linkOf(last)
-		w.head, w.size = positionOf(last, l), w.size+int64(len(whole))
+		w.head, w.size = positionOf(last, l, w.file.Name()), w.size+int64(len(whole))
 	}
 	if len(whole) < len(written) {
 		_, err := w.file.Seek(w.size, io.SeekStart)
@@ -92,12 +96,18 @@ func (w *writer) ready(micros int64, config *schema.Audit) error {
 		w.logger.Warn("the audit file was removed or changed while in use; going on in a new one", "file", w.file.Name())
 		w.rotate()
 	case config.KeyFile != w.keyFile,
+		micros < w.latest, // the clock was set back, and readers rely on each file being in time order
 		w.size > 0 && (w.size >= int64(config.RotateBytes) || micros-w.opened > min(maxFileAge, config.Retention).Microseconds()):
 		w.rotate()
 	default:
 		return nil
 	}
-	return w.open(micros, config)
+	err := w.open(micros, config)
+	if err != nil && w.sealer.key != nil {
+		// Retention forgets a chain that has no file in use, so this one cannot go on later.
+		w.beginChain(w.sealer.key)
+	}
+	return err
 }
 
 // intact sees deletion, replacement and truncation at once, and a rename within pathCheckEvery.
@@ -137,9 +147,6 @@ func (w *writer) open(micros int64, config *schema.Audit) error {
 	}
 	name := segmentName(time.UnixMicro(micros), w.head.chain, w.head.seq+1)
 	file, err := os.OpenFile(filepath.Join(dir, name), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
-	if errors.Is(err, fs.ErrExist) { // a file that we gave up on before it had an entry
-		w.beginChain(k)
-	}
 	if err != nil {
 		return err
 	}
@@ -147,7 +154,8 @@ func (w *writer) open(micros int64, config *schema.Audit) error {
 		return errors.Join(err, file.Close(), os.Remove(file.Name()))
 	}
 	markInUse(file)
-	w.file, w.size, w.opened, w.checked, w.newFile = file, 0, micros, time.Now(), true
+	w.latest = micros
+	w.file, w.name, w.size, w.opened, w.checked, w.newFile = file, name, 0, micros, time.Now(), true
 	return nil
 }
 
