@@ -89,3 +89,12 @@ func appendMember[S ~string | ~[]byte](dst []byte, comma bool, key S, value Valu
 	}
 	return append(append(AppendString(dst, key), ':'), value...)
 }
+
+// Map returns an array of what change makes of each element of the array v.
+func (v Value) Map(change func(Value) Value) Value {
+	var elements []Value
+	for element := range v.Elements() {
+		elements = append(elements, change(element))
+	}
+	return Array(elements...)
+}

@@ -5,6 +5,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"time"
 )
 
 // ErrBacklog means that a peer has stopped reading and too much is waiting for it.
@@ -118,6 +119,13 @@ func (o *Outbox) recycle(chunk []byte) {
 	}
 }
 
+// Queued returns how many bytes wait behind those that are being written.
+func (o *Outbox) Queued() int {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return len(o.queued)
+}
+
 // Wait returns once no more than limit bytes are queued, or with a limit of 0
 // once everything is written. It ends when the peer reads or the stream is closed.
 func (o *Outbox) Wait(limit int) error {
@@ -127,6 +135,20 @@ func (o *Outbox) Wait(limit int) error {
 		o.drained.Wait()
 	}
 	return o.err
+}
+
+// Finish writes what is queued, for at most d. A write that is stuck after that ends when the stream is closed.
+func (o *Outbox) Finish(d time.Duration) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		o.flush()
+		_ = o.Wait(0)
+	}()
+	select {
+	case <-done:
+	case <-time.After(d):
+	}
 }
 
 // Batch gathers the outboxes that a run of frames was sent to, so that each gets one write.

@@ -146,8 +146,11 @@ func (l LogLevel) JSON() rawjson.Value {
 	return rawjson.String(logLevels[l])
 }
 
-// ListenFilterKeys maps each list's change notification to the member of a listen filter that asks for it.
-var ListenFilterKeys = [...]struct{ Method, Key, Capability string }{
+// ListenFilterKey ties a list's change notification to the member of a listen filter that asks for it.
+type ListenFilterKey struct{ Method, Key, Capability string }
+
+// ListenFilterKeys has one for each list.
+var ListenFilterKeys = [...]ListenFilterKey{
 	{ToolsChanged, "toolsListChanged", "tools"},
 	{PromptsChanged, "promptsListChanged", "prompts"},
 	{ResourcesChanged, "resourcesListChanged", "resources"},

@@ -1,0 +1,210 @@
+package upstream
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"vanzik.dev/mcp-gateway/engine/wire"
+)
+
+// Phase is where an upstream stands.
+type Phase string
+
+// The phases. An [Instance] reports the last two.
+const (
+	Idle     Phase = "idle"
+	Starting Phase = "starting"
+	Ready    Phase = "ready"
+	Down     Phase = "down"
+)
+
+// Status is an upstream's state at one moment.
+type Status struct {
+	Phase Phase
+	// Conn is set while it is ready. Listing is what it offers through that Conn.
+	Conn    *Conn
+	Listing *Listing
+	// Err says why it is down, Output is the last that it printed, and RetryAt is when it is tried again.
+	Err     error
+	Output  []string
+	RetryAt time.Time
+}
+
+var backoff = [...]time.Duration{time.Second, 2 * time.Second, 5 * time.Second, 30 * time.Second, time.Minute}
+
+const (
+	// healthyAfter is how long a connection must last for the backoff to start over.
+	healthyAfter = 10 * time.Second
+	// relistGap keeps a server that announces changes without pause from taking a core.
+	relistGap = 50 * time.Millisecond
+)
+
+// Instance keeps one server connected. It is safe for concurrent use.
+type Instance struct {
+	options  Options
+	retiring context.Context
+	retire   context.CancelFunc
+	retryNow chan struct{}
+
+	mu       sync.Mutex
+	conn     *Conn
+	uris     []string
+	logLevel wire.LogLevel
+}
+
+// New returns an instance, which does nothing until it is run.
+func New(options Options) *Instance {
+	i := &Instance{options: options, retryNow: make(chan struct{}, 1)}
+	i.retiring, i.retire = context.WithCancel(context.Background())
+	return i
+}
+
+// Run connects, and reconnects after every failure, until the instance is retired and its
+// calls have finished, or until ctx ends. It leaves no process or goroutine behind.
+func (i *Instance) Run(ctx context.Context) {
+	active, stop := context.WithCancel(i.retiring)
+	defer stop()
+	defer context.AfterFunc(ctx, stop)()
+	var closing sync.WaitGroup
+	defer closing.Wait()
+
+	revision := i.options.Revision
+	for failures := 0; ; failures++ {
+		began := time.Now()
+		c, listing, err := i.start(active, revision)
+		if err == nil {
+			revision = listing.Revision
+			err = i.serve(active, c, listing)
+			c.refuse(err)
+			closing.Go(func() {
+				select {
+				case <-c.drained: // each holder is bounded by its call's timeout
+				case <-ctx.Done():
+				}
+				c.close()
+			})
+			if time.Since(began) > healthyAfter {
+				failures = 0
+			}
+		}
+		if active.Err() != nil {
+			return
+		}
+		limit := i.options.Limits().ReconnectCap
+		wait := min(backoff[min(failures, len(backoff)-1)], limit)
+		if failures >= len(backoff) {
+			wait = limit
+		}
+		i.options.Report(Status{Phase: Down, Err: err, Output: c.output.tail(), RetryAt: time.Now().Add(wait)})
+		timer := time.NewTimer(wait)
+		select {
+		case <-timer.C:
+		case <-i.retryNow:
+		case <-active.Done():
+			return
+		}
+	}
+}
+
+func (i *Instance) start(ctx context.Context, expected wire.Revision) (*Conn, *Listing, error) {
+	limit := i.options.Config.StartTimeout
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("it was not ready within its start_timeout of %s", limit))
+	defer cancel()
+	c, err := connect(ctx, &i.options, expected)
+	if err != nil {
+		return c, nil, err
+	}
+	i.restoreWatches(ctx, c)
+	listing, err := c.list(ctx, Listing{}, listsChanged)
+	if err != nil {
+		c.close()
+	}
+	return c, listing, err
+}
+
+// serve reports the connection as ready, and again whenever its lists change, until it breaks.
+func (i *Instance) serve(ctx context.Context, c *Conn, listing *Listing) error {
+	i.setConn(c)
+	defer i.setConn(nil)
+	for {
+		i.options.Report(Status{Phase: Ready, Conn: c, Listing: listing})
+		gap := time.Now().Add(relistGap)
+		select {
+		case <-ctx.Done():
+			return errRetired
+		case <-c.broken:
+			return c.err
+		case <-c.changes.wake:
+		}
+		pause(ctx, time.Until(gap))
+		what := change(c.changes.due.Swap(0))
+		bounded, cancel := context.WithTimeout(ctx, i.options.Config.StartTimeout)
+		if what&watchesLost != 0 {
+			i.restoreWatches(bounded, c)
+		}
+		var err error
+		listing, err = c.list(bounded, *listing, what)
+		cancel()
+		if err != nil {
+			return err // tools that changed and cannot be read cannot be trusted
+		}
+	}
+}
+
+func (i *Instance) setConn(c *Conn) {
+	i.mu.Lock()
+	i.conn = c
+	level := i.logLevel
+	i.mu.Unlock()
+	if c != nil {
+		c.setLogLevel(level, false)
+	}
+}
+
+func (i *Instance) restoreWatches(ctx context.Context, c *Conn) {
+	if err := c.watch(ctx, i.wantedURIs, true); err != nil && ctx.Err() == nil {
+		i.options.Log.Warn("changes may go unnoticed: subscribing failed", "error", err)
+	}
+}
+
+func (i *Instance) wantedURIs() []string {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	return i.uris
+}
+
+// Want sets the resources to subscribe to, sorted, and the log level to ask for. Both outlast a reconnection.
+// The subscriptions take effect at the next [Instance.Sync].
+func (i *Instance) Want(uris []string, level wire.LogLevel) {
+	i.mu.Lock()
+	i.uris, i.logLevel = uris, level
+	c := i.conn
+	i.mu.Unlock()
+	if c != nil {
+		c.setLogLevel(level, false)
+	}
+}
+
+// Sync brings the server's subscriptions in line with what is wanted, if it is connected.
+func (i *Instance) Sync(ctx context.Context) error {
+	i.mu.Lock()
+	c := i.conn
+	i.mu.Unlock()
+	if c == nil {
+		return nil
+	}
+	return c.watch(ctx, i.wantedURIs, false)
+}
+
+// RetryNow cuts short the pause before the next attempt.
+func (i *Instance) RetryNow() {
+	select {
+	case i.retryNow <- struct{}{}:
+	default:
+	}
+}
+
+// Retire lets the calls in flight finish, and then ends Run.
+func (i *Instance) Retire() { i.retire() }

@@ -1,0 +1,143 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"vanzik.dev/mcp-gateway/engine/rawjson"
+	"vanzik.dev/mcp-gateway/engine/wire"
+)
+
+const (
+	maxPages     = 2_000
+	maxListItems = 100_000
+	// otherListsGrace is how long the first report waits for prompts and resources once the tools are in.
+	otherListsGrace = 2 * time.Second
+)
+
+// Listing is everything that a server offers, as it gave it. It is not modified once reported.
+type Listing struct {
+	Revision     wire.Revision   `json:"revision"`
+	Capabilities rawjson.Value   `json:"capabilities"`
+	Instructions string          `json:"instructions,omitempty"`
+	Tools        []rawjson.Value `json:"tools,omitempty"`
+	Prompts      []rawjson.Value `json:"prompts,omitempty"`
+	Resources    []rawjson.Value `json:"resources,omitempty"`
+	Templates    []rawjson.Value `json:"templates,omitempty"`
+
+	// edition counts the changes to tools that were announced before the listing was asked for.
+	edition uint64
+}
+
+// change is a set of things that must be fetched or set up again.
+type change uint32
+
+const (
+	toolsChanged change = 1 << iota
+	promptsChanged
+	resourcesChanged
+	watchesLost
+
+	listsChanged = toolsChanged | promptsChanged | resourcesChanged
+)
+
+// changes gathers what a connection's supervisor has yet to act on.
+type changes struct {
+	due     atomic.Uint32
+	edition atomic.Uint64
+	wake    chan struct{}
+}
+
+func (c *changes) note(what change) {
+	if what&toolsChanged != 0 {
+		c.edition.Add(1)
+	}
+	c.due.Or(uint32(what))
+	select {
+	case c.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Outdated reports whether the server has announced a change to its tools that l does not show.
+func (c *Conn) Outdated(l *Listing) bool { return c.changes.edition.Load() != l.edition }
+
+// list returns a copy of l with the changed lists fetched again. A failure to list
+// prompts or resources keeps the old ones, since it must not cost a server its tools.
+func (c *Conn) list(ctx context.Context, l Listing, what change) (*Listing, error) {
+	g := c.greeting.Load()
+	first := l.Revision == ""
+	l.Revision, l.Capabilities, l.Instructions = g.revision, g.capabilities, g.instructions
+
+	othersCtx, cutShort := context.WithCancel(ctx)
+	defer cutShort()
+	var others sync.WaitGroup
+	fetch := func(kind change, capability, method, key string, into *[]rawjson.Value) {
+		if what&kind == 0 || !g.offers(capability) {
+			return
+		}
+		others.Go(func() {
+			switch items, err := c.drain(othersCtx, method, key); {
+			case err == nil:
+				*into = items
+			case ctx.Err() == nil && othersCtx.Err() != nil:
+				c.changes.note(kind)
+			case ctx.Err() == nil:
+				c.options.Log.Warn("listing failed", "method", method, "error", err)
+			}
+		})
+	}
+	fetch(promptsChanged, "prompts", wire.ListPrompts, "prompts", &l.Prompts)
+	fetch(resourcesChanged, "resources", wire.ListResources, "resources", &l.Resources)
+	fetch(resourcesChanged, "resources", wire.ListTemplates, "resourceTemplates", &l.Templates)
+
+	var err error
+	if what&toolsChanged != 0 {
+		l.edition = c.changes.edition.Load()
+		// A server that declares nothing at all is still asked for tools.
+		if g.offers("tools") || !g.offers("prompts") && !g.offers("resources") {
+			l.Tools, err = c.drain(ctx, wire.ListTools, "tools")
+		}
+	}
+	if first || err != nil {
+		defer time.AfterFunc(otherListsGrace, cutShort).Stop()
+	}
+	others.Wait()
+	if err != nil {
+		return nil, fmt.Errorf("%s failed: %w", wire.ListTools, err)
+	}
+	return &l, nil
+}
+
+// drain fetches every page of a list, up to the limits.
+func (c *Conn) drain(ctx context.Context, method, key string) (items []rawjson.Value, _ error) {
+	var params rawjson.Value
+	seen, size := map[string]bool{}, 0
+	for {
+		result, err := c.request(ctx, method, params)
+		if refusal, ok := errors.AsType[*wire.RemoteError](err); ok && refusal.Code == wire.CodeMethodNotFound {
+			return items, nil
+		} else if err != nil {
+			return nil, err
+		}
+		for item := range result.Get(key).Elements() {
+			if len(items) < maxListItems {
+				items = append(items, item)
+			}
+		}
+		cursor := result.Get("nextCursor")
+		if cursor.IsNull() || seen[string(cursor)] {
+			return items, nil
+		}
+		seen[string(cursor)] = true
+		if size += len(result); len(seen) >= maxPages || len(items) >= maxListItems || size > c.options.maxResult() {
+			c.options.Log.Warn("a list is too long, and the rest is left out", "method", method, "kept", len(items))
+			return items, nil
+		}
+		params = rawjson.Object(rawjson.F("cursor", cursor))
+	}
+}

@@ -1,0 +1,196 @@
+package upstream
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"mime"
+	"net"
+	"net/http"
+	"net/url"
+	"sync"
+	"time"
+
+	"vanzik.dev/mcp-gateway/engine/login"
+	"vanzik.dev/mcp-gateway/engine/wire"
+	"vanzik.dev/mcp-gateway/schema"
+)
+
+const (
+	// noticeTimeout bounds the delivery of a message that gets no reply.
+	noticeTimeout = 30 * time.Second
+	// farewellTimeout bounds what is still sent while a connection closes.
+	farewellTimeout = 2 * time.Second
+	maxErrorBody    = 1 << 20
+	eventStream     = "text/event-stream"
+)
+
+// remote is what the two HTTP transports share.
+type remote struct {
+	conn   *Conn
+	header http.Header
+	ctx    context.Context // ends when the transport closes
+	stop   context.CancelFunc
+
+	mu      sync.Mutex
+	closed  bool
+	workers sync.WaitGroup
+	notices sync.WaitGroup
+}
+
+func (r *remote) init(c *Conn) {
+	r.conn, r.header = c, http.Header{"User-Agent": {"mcp-gateway/" + c.options.Version}}
+	for name, value := range c.options.Config.Headers {
+		r.header.Set(name, schema.ExpandPrincipal(value, c.options.Principal))
+	}
+	r.ctx, r.stop = context.WithCancel(context.Background())
+}
+
+// start runs work on a goroutine of the group, unless the transport is closing.
+func (r *remote) start(group *sync.WaitGroup, work func()) *Failure {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closed {
+		return &Failure{Cause: Lost, Err: errRetired, NotRun: true}
+	}
+	group.Go(work)
+	return nil
+}
+
+// notice delivers a notification or an answer in the background.
+func (r *remote) notice(f *wire.Frame) *Failure {
+	kept := f.Clone()
+	return r.start(&r.notices, func() {
+		ctx, cancel := context.WithTimeout(r.ctx, noticeTimeout)
+		defer cancel()
+		if err := r.conn.transport.deliver(ctx, &kept); err != nil {
+			r.conn.options.Log.Debug("a message was not delivered", "error", err)
+		}
+	})
+}
+
+// shutDown lets cancellations that are on their way arrive, and ends everything else.
+func (r *remote) shutDown() {
+	r.mu.Lock()
+	r.closed = true
+	r.mu.Unlock()
+	timer := time.AfterFunc(farewellTimeout, r.stop)
+	r.notices.Wait()
+	timer.Stop()
+	r.stop()
+	r.workers.Wait()
+}
+
+// do makes one request. It follows no redirect, which would take the headers elsewhere.
+func (r *remote) do(ctx context.Context, method, target string, body []byte, header http.Header) (*http.Response, *Failure) {
+	request, err := http.NewRequestWithContext(ctx, method, target, bytes.NewReader(body))
+	if err != nil {
+		return nil, &Failure{Err: errors.New("its URL is not valid"), NotRun: true}
+	}
+	request.Header = r.header.Clone()
+	if host := r.header.Get("Host"); host != "" {
+		request.Host = host
+	}
+	request.Header.Set("Accept", eventStream)
+	if body != nil {
+		request.Header.Set("Accept", "application/json, "+eventStream)
+		request.Header.Set("Content-Type", "application/json")
+	}
+	for name, values := range header {
+		request.Header[name] = values
+	}
+	response, err := r.conn.options.RoundTripper.RoundTrip(request)
+	if err != nil {
+		return nil, connectionFailure(err)
+	}
+	return response, nil
+}
+
+// connectionFailure keeps what went wrong and drops where, since a URL may hold a secret.
+func connectionFailure(err error) *Failure {
+	failure := &Failure{Cause: Lost, Err: err, NotRun: errors.Is(err, login.ErrLoginRequired)}
+	if failure.NotRun {
+		return failure
+	}
+	if e, ok := errors.AsType[*url.Error](err); ok {
+		err = e.Err
+	}
+	if e, ok := errors.AsType[*net.OpError](err); ok {
+		err, failure.NotRun = e.Err, e.Op == "dial"
+	}
+	if e, ok := errors.AsType[*net.DNSError](err); ok {
+		err = errors.New(e.Err)
+	}
+	failure.Err = fmt.Errorf("the connection failed: %w", err)
+	return failure
+}
+
+func statusFailure(status int) *Failure {
+	failure := &Failure{httpStatus: status, NotRun: status < 500}
+	hint := ""
+	switch {
+	case status == http.StatusBadGateway, status == http.StatusServiceUnavailable, status == http.StatusGatewayTimeout:
+		failure.Cause = Lost
+	case status == http.StatusUnauthorized, status == http.StatusForbidden:
+		hint = "; check its headers"
+	case status/100 == 3:
+		hint = "; redirects are not followed, so give the final URL"
+	}
+	failure.Err = fmt.Errorf("it answered HTTP %d %s%s", status, http.StatusText(status), hint)
+	return failure
+}
+
+// failCall fails one call, and gives up on the connection if the failure is not that call's alone.
+func (r *remote) failCall(call *Call, failure *Failure) {
+	if failure.Cause == Lost {
+		r.conn.refuse(failure.Err)
+	}
+	r.conn.fail(call.id, failure)
+}
+
+// accepted closes the response to a message that gets no reply there.
+func accepted(response *http.Response) *Failure {
+	defer response.Body.Close()
+	if !isEventStream(response) {
+		_, _ = io.CopyN(io.Discard, response.Body, maxErrorBody) // so that the connection can be reused
+	}
+	if response.StatusCode/100 != 2 {
+		return statusFailure(response.StatusCode)
+	}
+	return nil
+}
+
+func isEventStream(response *http.Response) bool {
+	mediaType, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type"))
+	return response.StatusCode == http.StatusOK && mediaType == eventStream
+}
+
+// readEvents gives a stream's messages to the connection until it ends. After each event it calls seen.
+func (r *remote) readEvents(events *wire.EventReader, parent *Call, seen func(name string, data []byte)) {
+	for {
+		name, data, err := events.Next()
+		switch malformed, isMalformed := errors.AsType[*wire.Malformed](err); {
+		case isMalformed:
+			r.conn.reject(malformed, nil, parent)
+		case err != nil:
+			return
+		case name == "" || name == "message":
+			r.conn.receive(data, parent, nil)
+		}
+		seen(name, data)
+	}
+}
+
+// pause waits, and reports whether ctx still lasts.
+func pause(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
