@@ -49,7 +49,7 @@ func benchmarkQueries() []namedQuery {
 	return []namedQuery{
 		{"short", "list files"},
 		{"sentence", "Could you find the latest pull requests in my repository and send a summary to the team channel?"},
-		{"typos", "retreive kubernets deploymnet histroy"},
+		{"typos", "retrievr kubernets deploymnet histroy"},
 		{"Chinese", "获取最新的天气预报"},
 		{"longest", strings.Join(common, " ")},
 		{"noise", noise(rand.New(rand.NewPCG(1, 1)), 300)},

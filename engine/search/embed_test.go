@@ -81,7 +81,7 @@ func (m *mockModel) fail(h http.HandlerFunc) { m.fault.Store(&h) }
 func answer(status int, body string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		w.WriteHeader(status)
-		io.WriteString(w, body)
+		fmt.Fprint(w, body)
 	}
 }
 

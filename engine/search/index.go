@@ -57,10 +57,9 @@ type posting struct {
 	weight float32
 }
 
-type field int
-
+// The fields of a text.
 const (
-	nameField field = iota
+	nameField = iota
 	serverField
 	descriptionField
 	parameterField
@@ -232,14 +231,10 @@ func (ix *Index) post(texts []text) {
 	var seen []term
 	for doc, text := range texts {
 		for f, terms := range text {
-			fieldWeight := weights[f] / (1 - lengthDiscount + lengthDiscount*length(terms)/average[f])
-			for i, t := range terms {
+			weight := weights[f] / (1 - lengthDiscount + lengthDiscount*length(terms)/average[f])
+			for _, t := range terms {
 				if v.isStop(t) {
 					continue
-				}
-				weight := fieldWeight
-				if field(f) == descriptionField {
-					weight /= 1 + float32(i)/halfWeightPosition
 				}
 				if frequency[t] == 0 {
 					seen = append(seen, t)

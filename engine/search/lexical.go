@@ -1,33 +1,35 @@
 package search
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
 
 // scoreLexical adds each tool's BM25F score to s.lexical. It returns the score that a tool
 // would approach if it met every need in full.
 func (ix *Index) scoreLexical(q query, s *scratch) (ideal float32) {
 	for _, n := range q.needs {
 		var most float32
-		met := s.met[:0]
+		clear(s.best)
 		for _, v := range n.variants {
 			weight := ix.worth(n, v)
 			most = max(most, weight)
-			for _, p := range ix.postings[v.term] {
-				best := s.best[p.doc]
-				if best == 0 {
-					met = append(met, p.doc)
-				}
-				if score := weight * p.weight; score > best {
-					s.best[p.doc] = score
-				}
-			}
-		}
-		for _, doc := range met {
-			s.lexical[doc] += s.best[doc]
-			s.best[doc] = 0
+			raise(s.lexical, s.best, ix.postings[v.term], weight)
 		}
 		ideal += most
 	}
 	return ideal
+}
+
+// raise lifts each posted tool's best score for a need, and its total by as much.
+func raise(totals, best []float32, postings []posting, weight float32) {
+	for _, p := range postings {
+		// Positive floats compare as their bits do, and integers compare without a branch to mispredict.
+		before := best[p.doc]
+		after := math.Float32frombits(max(math.Float32bits(before), math.Float32bits(weight*p.weight)))
+		best[p.doc] = after
+		totals[p.doc] += after - before
+	}
 }
 
 // worth is what a variant can add to a score. A rare synonym of a common word is worth no more than the word.

@@ -24,11 +24,10 @@ type Hit struct {
 // scratch is one query's working memory, with an element for each tool.
 type scratch struct {
 	lexical, vector, best []float32
-	met                   []int32
 }
 
 func newScratch(docs int) *scratch {
-	return &scratch{make([]float32, docs), make([]float32, docs), make([]float32, docs), make([]int32, 0, docs)}
+	return &scratch{make([]float32, docs), make([]float32, docs), make([]float32, docs)}
 }
 
 // Search returns up to limit tools that match the query, best first. It returns only tools

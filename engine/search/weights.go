@@ -10,8 +10,6 @@ const (
 	parameterWeight   = 0.2
 	saturation        = 2.0
 	lengthDiscount    = 0.6
-	// A description says what the tool does first and adds caveats later: a word this far in counts half.
-	halfWeightPosition = 30.0
 
 	// What a word counts for, beside an exact match of an ordinary word.
 	vagueWeight    = 0.4
