@@ -1,0 +1,83 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+
+	"vanzik.dev/mcp-gateway/engine/project"
+	"vanzik.dev/mcp-gateway/schema"
+)
+
+// commandPattern matches one simple command or, if it has an operator, a whole pipeline or line.
+type commandPattern struct {
+	text     string
+	compound bool
+	// A deny also matches by these two, so that moving, splitting or joining options changes nothing.
+	operands string
+	options  []string
+}
+
+func parseCommandPattern(text string) *commandPattern {
+	words, compound := project.ShellPattern(text)
+	p := &commandPattern{text: strings.Join(words, " "), compound: compound}
+	if compound || len(words) == 0 {
+		return p
+	}
+	operands := []string{words[0]}
+	for _, word := range words[1:] {
+		if project.IsOption(word) {
+			p.options = append(p.options, project.Options(words[0], word)...)
+		} else {
+			operands = append(operands, word)
+		}
+	}
+	if p.operands = strings.Join(operands, " "); strings.HasSuffix(p.text, "*") && !strings.HasSuffix(p.operands, "*") {
+		p.operands += " *"
+	}
+	return p
+}
+
+// matchCommand lets a final " *" stand for no arguments too.
+func matchCommand(pattern, command string) bool {
+	bare, open := strings.CutSuffix(pattern, " *")
+	return schema.Match(pattern, command) || open && schema.Match(bare, command)
+}
+
+func (p *commandPattern) file(t *table, id int32) {
+	outline := func(text string) string {
+		if bare, open := strings.CutSuffix(text, " *"); open {
+			return bare + "*"
+		}
+		return text
+	}
+	if t.index.Add(outline(p.text), id); p.operands != "" && p.operands != p.text {
+		t.index.Add(outline(p.operands), id)
+	}
+}
+
+func (p *commandPattern) covers(q *inquiry, text string) bool {
+	return p.compound == q.subject.Compound && matchCommand(p.text, text)
+}
+
+func (p *commandPattern) catches(q *inquiry, text string) bool {
+	s := q.subject
+	if p.covers(q, text) {
+		return true
+	}
+	if p.compound || s.Compound || text != s.Command || !matchCommand(p.operands, q.operands) {
+		return false
+	}
+	for _, option := range p.options {
+		if !slices.ContainsFunc(s.Options, func(given string) bool { return sameOption(option, given) }) {
+			return false
+		}
+	}
+	return true
+}
+
+// sameOption knows that most programs accept the beginning of a long option for the whole.
+func sameOption(pattern, given string) bool {
+	name, _, _ := strings.Cut(given, "=")
+	return schema.Match(pattern, given) || schema.Match(pattern, name) ||
+		len(name) > 3 && strings.HasPrefix(name, "--") && strings.HasPrefix(pattern, name)
+}
