@@ -139,3 +139,12 @@ func BenchmarkStaticToken(b *testing.B) {
 		})
 	}
 }
+
+func TestPublicURLMayNameTheEndpoint(t *testing.T) {
+	for _, publicURL := range []string{"https://example.test", "https://example.test/", "https://example.test/mcp", "https://example.test/mcp/"} {
+		a := compile(t, &schema.Config{HTTP: schema.HTTP{PublicURL: publicURL, OAuth: &schema.ResourceServer{Issuer: "https://id.example.test"}}})
+		if !strings.Contains(string(a.Metadata()), `"resource":"https://example.test/mcp"`) {
+			t.Errorf("%s: %s", publicURL, a.Metadata())
+		}
+	}
+}

@@ -72,7 +72,7 @@ func compileResourceServer(cfg *schema.Config, groups []group, diags *schema.Dia
 func resourceURL(h schema.HTTP, diags *schema.Diagnostics) string {
 	switch audience := h.OAuth.Audience; {
 	case h.PublicURL != "":
-		return strings.TrimRight(h.PublicURL, "/") + "/mcp"
+		return strings.TrimSuffix(strings.TrimRight(h.PublicURL, "/"), "/mcp") + "/mcp"
 	case audience == "":
 		return ""
 	case strings.HasPrefix(audience, "http") && strings.HasSuffix(audience, "/mcp"):
