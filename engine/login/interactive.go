@@ -84,7 +84,7 @@ func (f *codeFlow) run(ctx context.Context) (*record, error) {
 	defer f.callback.close()
 
 	scopes := f.draft.Scopes
-	if slices.Contains(f.server.ScopesSupported, offlineAccess) {
+	if len(scopes) > 0 && slices.Contains(f.server.ScopesSupported, offlineAccess) { // alone, it would displace the server's default scopes
 		scopes = union(scopes, []string{offlineAccess})
 	}
 	if f.draft.ClientID == "" {

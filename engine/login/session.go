@@ -15,6 +15,8 @@ import (
 const (
 	// failurePause keeps a busy gateway from hammering a store or an authorization server that is failing.
 	failurePause = time.Second
+	// maxSavePause ends the attempts to store a renewal, whose pauses double.
+	maxSavePause = time.Hour
 	// maxScopes bounds what an upstream can add to a record by asking for more.
 	maxScopes = 256
 )
@@ -256,7 +258,35 @@ func (s *session) keep(ctx context.Context, r, old *record) {
 		s.unsaved.record = r
 	case old == nil:
 		s.unsaved = &unsaved{record: r}
+		s.saveLater(failurePause)
 	default:
 		s.unsaved = &unsaved{r, old.AccessToken}
+		s.saveLater(failurePause)
 	}
+}
+
+// saveLater offers the store an unsaved renewal again. Until it is stored, another process,
+// or this one after a restart, would present the spent refresh token and so end the login.
+func (s *session) saveLater(pause time.Duration) {
+	time.AfterFunc(pause, func() {
+		if s.inTurn(context.Background(), s.saveAgain) != nil && pause < maxSavePause {
+			s.saveLater(2 * pause)
+		}
+	})
+}
+
+func (s *session) saveAgain(ctx context.Context) error {
+	unlock, err := s.vault.lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if _, err := s.read(ctx); err != nil || s.unsaved == nil { // nil if a login, logout or renewal has overtaken it
+		return err
+	}
+	if err := s.vault.save(ctx, s.unsaved.record); err != nil {
+		return err
+	}
+	s.unsaved = nil
+	return nil
 }
