@@ -14,13 +14,14 @@ type EventReader struct {
 	LastID string
 	Retry  time.Duration
 
+	limit   func() int
 	lines   *LineReader
 	started bool
 }
 
 // NewEventReader returns a reader of src's events, whose data may be as long as limit says.
 func NewEventReader(src io.Reader, limit func() int) *EventReader {
-	return &EventReader{lines: NewLineReader(&lineEnds{src: src}, func() int { return limit() + len("data: ") })}
+	return &EventReader{limit: limit, lines: NewLineReader(&lineEnds{src: src}, func() int { return limit() + len("data: ") })}
 }
 
 // Next returns the next event that has data, which is the caller's to keep.
@@ -31,7 +32,7 @@ func (r *EventReader) Next() (name string, data []byte, err error) {
 	for {
 		line, err := r.lines.Next()
 		if m, ok := errors.AsType[*Malformed](err); ok {
-			tooLarge = m
+			tooLarge, m.Reason = m, overLimit(r.limit())
 			continue
 		} else if err != nil {
 			if tooLarge != nil {
@@ -58,7 +59,9 @@ func (r *EventReader) Next() (name string, data []byte, err error) {
 		case "event":
 			name = string(value)
 		case "id":
-			id = string(value)
+			if bytes.IndexByte(value, 0) < 0 { // as the standard says; no header could carry it back
+				id = string(value)
+			}
 		case "retry":
 			if ms, err := strconv.ParseUint(string(value), 10, 31); err == nil {
 				r.Retry = time.Duration(ms) * time.Millisecond
@@ -66,8 +69,9 @@ func (r *EventReader) Next() (name string, data []byte, err error) {
 		case "data":
 			switch {
 			case tooLarge != nil:
-			case len(data)+len(value) > r.lines.Limit():
-				tooLarge, data = r.lines.oversized(data, nil), nil
+			case len(data)+min(len(data), len("\n"))+len(value) > r.limit():
+				tooLarge, data = r.lines.oversized(append(data, value...), value), nil
+				tooLarge.Reason = overLimit(r.limit())
 			case data == nil && len(line) > LargeFrame:
 				data = value
 			case data == nil:

@@ -151,7 +151,7 @@ func (p HeaderParam) Check(header http.Header, arguments rawjson.Value) error {
 		return nil
 	}
 	got, ok := DecodeHeader(values)
-	if ok && !p.argument(arguments).IsString() { // numbers compare by value
+	if ok && !p.argument(arguments).IsString() && strings.Trim(got, "0123456789+-.eE") == "" { // numbers compare by value
 		got, _ = HeaderParam{}.Value(rawjson.Value(got))
 	}
 	if !ok || !present || got != want {

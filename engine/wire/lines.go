@@ -98,8 +98,12 @@ func (r *LineReader) overflow() error {
 func (r *LineReader) oversized(head, tail []byte) *Malformed {
 	m := salvage(bytes.TrimPrefix(head, []byte("data:")), tail)
 	m.Code, m.Oversized = CodeInvalidRequest, true
-	m.Reason = fmt.Sprintf("message is larger than the limit of %d bytes", r.Limit())
+	m.Reason = overLimit(r.Limit())
 	return m
+}
+
+func overLimit(limit int) string {
+	return fmt.Sprintf("message is larger than the limit of %d bytes", limit)
 }
 
 // discard skips the rest of a line in constant memory, and returns its last bytes.

@@ -103,6 +103,7 @@ func (o *Outbox) drain(chunk []byte, offset int) {
 			return
 		}
 		chunk, offset = o.swap(), 0
+		o.drained.Broadcast() // the queue is empty now, and busy senders may never let the stream fall idle
 		o.mu.Unlock()
 	}
 }
