@@ -106,8 +106,15 @@ func (k *keeper) stop() {
 	_ = k.log.Flush() // Close flushes again, and reports a failure
 	k.roundMu.Lock()
 	defer k.roundMu.Unlock()
-	if err := k.sweep(); err != nil {
-		k.log.logger.Warn("removing old audit files", "error", err)
+	k.log.writeMu.Lock()
+	holdsRotated := len(k.log.writer.rotated) > 0
+	k.log.writeMu.Unlock()
+	var err error
+	if holdsRotated { // retention cannot take them until they are let go
+		err = k.secure()
+	}
+	if err = errors.Join(err, k.sweep()); err != nil {
+		k.log.logger.Warn("the audit log's upkeep failed", "error", err)
 	}
 }
 

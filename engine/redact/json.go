@@ -70,11 +70,10 @@ func (r *Redactor) rewrite(v rawjson.Value, how reach) rawjson.Value {
 			previous, prevEnd = text, end
 			continue
 		}
-		// The second form is {"name": "DB_PASSWORD", "value": "..."}.
-		if how == everything && (SecretName(text) || follows && strings.EqualFold(text, "value") && isLabel(key) && SecretName(previous)) {
-			if at := skip(all, colon+1, isSpace); canHoldSecret(v[at:]) {
-				put(at, valueEnd(v, at), Mark)
-			}
+		// The second form is {"name": "DB_PASSWORD", "value": "..."}, in either order.
+		if at := skip(all, colon+1, isSpace); how == everything && canHoldSecret(v[at:]) && (SecretName(text) ||
+			strings.EqualFold(text, "value") && (follows && isLabel(key) && SecretName(previous) || secretLabelFollows(v[at:]))) {
+			put(at, valueEnd(v, at), Mark)
 		}
 		key = text
 	}
@@ -86,6 +85,23 @@ func (r *Redactor) rewrite(v rawjson.Value, how reach) rawjson.Value {
 
 func isLabel(key string) bool {
 	return strings.EqualFold(key, "name") || strings.EqualFold(key, "key")
+}
+
+// secretLabelFollows reports whether v begins "...", "name": "DB_PASSWORD".
+func secretLabelFollows(v rawjson.Value) bool {
+	if !v.IsString() {
+		return false
+	}
+	n, end := 0, 0
+	for start, quoted := range v.Strings() {
+		if string(bytes.TrimSpace(v[end:start])) != [...]string{"", ",", ":"}[n] || n == 1 && !isLabel(view(quoted.Text())) {
+			break
+		}
+		if n, end = n+1, start+len(quoted); n == 3 {
+			return SecretName(view(quoted.Text()))
+		}
+	}
+	return false
 }
 
 // valueEnd returns the offset past the value at i. If it cannot be read, nothing after it is kept.
