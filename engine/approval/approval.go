@@ -72,6 +72,7 @@ type Answer struct {
 	Note string
 
 	principal string
+	call      identity
 }
 
 // Allowed reports whether the call may go on to Spend.

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"time"
 
 	"vanzik.dev/mcp-gateway/engine/store"
@@ -20,9 +21,6 @@ const (
 	maxPrincipalBytes = 32 << 20
 	maxTotalBytes     = 256 << 20
 	maxTotalPending   = 10000
-
-	// remoteWindow is how long after its first check a remote call's other checks are covered.
-	remoteWindow = time.Minute
 )
 
 // Ask returns where the identical call stands: Denied, Approved, Granted (with
@@ -35,12 +33,18 @@ func (q *Queue) Ask(ctx context.Context, cfg schema.Approvals, call Call) (Answe
 		return Answer{}, err
 	}
 	now := q.now().UTC()
-	answer := Answer{principal: call.Principal}
-	var known bool
-	if answer.Status, known = l.match(id, call.RemoteID, now); !known {
-		if answer.Status, answer.New, err = q.enqueue(ctx, cfg, &call, id, l); err != nil {
-			return Answer{}, err
-		}
+	answer := Answer{principal: call.Principal, call: id}
+	e, joins := l.match(id, call.RemoteID, now)
+	switch {
+	case e == nil:
+		answer.Status, answer.New, err = q.enqueue(ctx, cfg, &call, id, l)
+	case joins:
+		answer.Status, err = e.Status, q.join(ctx, &call, id)
+	default:
+		answer.Status = e.answer()
+	}
+	if err != nil {
+		return Answer{}, err
 	}
 	if call.PresentedID != "" && call.PresentedID != answer.ID && !answer.Allowed() {
 		answer.Note = l.whyNot(call.PresentedID, now)
@@ -48,39 +52,43 @@ func (q *Queue) Ask(ctx context.Context, cfg schema.Approvals, call Call) (Answe
 	return answer, nil
 }
 
-// match finds what decides a call. A denial comes first, and a single-use
-// approval before a grant, which it would otherwise outlast.
-func (l *ledger) match(call identity, remoteID string, now time.Time) (status Status, known bool) {
-	var approved, pending *entry
+// match finds what decides a call, or nil. A denial comes first, and a single-use
+// approval before a grant, which it would otherwise outlast. Joins is true for
+// a pending request that has yet to hear of this check of its remote call.
+func (l *ledger) match(call identity, remoteID string, now time.Time) (found *entry, joins bool) {
+	var approved, granted, pending, sibling *entry
 	for _, e := range l.Entries {
 		if e.Call.Args != call.Args || e.Call.Tool != call.Tool {
 			continue
 		}
+		fits := e.Call.includes(call) || remoteID != "" && slices.Contains(e.Checks, digest(call.Subjects...))
 		switch state := e.stateAt(now); {
-		case state == Denied:
-			return e.Status, true
-		case remoteID == "" && !e.Call.includes(call):
+		case state == Denied && (fits || remoteID == ""):
+			return e, false
 		case e.spentOn(remoteID, now):
 			approved = e
-		case state == Approved:
+		case state == Approved && fits:
 			approved = cmp.Or(approved, e)
-		case state == Pending:
+		case state == Granted && fits:
+			granted = e
+		case state != Pending || l.grantFor(e.Call, now) != nil:
+		case fits:
 			pending = cmp.Or(pending, e)
+		case e.Asker != "" && e.Asker == remoteMark(remoteID):
+			sibling = e
 		}
 	}
-	e := cmp.Or(approved, l.grantFor(call, now), pending)
-	if e == nil {
-		return Status{}, false
-	}
-	if status = e.Status; e == approved {
-		status.State = Approved
-	}
-	return status, true
+	found = cmp.Or(approved, granted, l.grantFor(call, now), pending, sibling)
+	return found, found != nil && found == sibling
 }
 
-// spentOn reports whether e was spent, a moment ago, on another check of the same remote call.
-func (e *entry) spentOn(remoteID string, now time.Time) bool {
-	return e.State == Spent && remoteID != "" && e.Spender == digest(remoteID) && now.Sub(e.SpentAt) < remoteWindow
+// answer is the status of an entry that match found.
+func (e *entry) answer() Status {
+	status := e.Status
+	if status.State == Spent {
+		status.State = Approved // on this very call
+	}
+	return status
 }
 
 // whyNot looks only in the caller's own ledger, so it tells nothing of others' requests.
@@ -110,6 +118,7 @@ func (q *Queue) enqueue(ctx context.Context, cfg schema.Approvals, call *Call, i
 		return Status{}, false, err
 	}
 	fresh := &entry{Status: Status{ID: newID(), State: Pending, Expires: now.Add(ttl)}, Call: id, TTL: int64(ttl), Bytes: len(data)}
+	fresh.Asker = remoteMark(call.RemoteID)
 	// The body goes first, so that no request is ever approved unseen. Its own
 	// expiry, after the latest possible approval's, clears up after a crash.
 	if err := q.records.Put(ctx, bodyKind, fresh.ID, data, max(ttl, 2*ttl+keptFor)); err != nil {
@@ -117,9 +126,11 @@ func (q *Queue) enqueue(ctx context.Context, cfg schema.Approvals, call *Call, i
 	}
 	var full error
 	err = q.update(ctx, ledgerKey(call.Principal), func(l *ledger, now time.Time) error {
-		var known bool
 		added, full = false, nil
-		if status, known = l.match(id, call.RemoteID, now); known {
+		if e, joins := l.match(id, call.RemoteID, now); e != nil {
+			if status = e.answer(); joins {
+				return e.addCheck(id)
+			}
 			return store.ErrUnchanged
 		}
 		if full = l.room(maxPending, len(data), now); full != nil {
@@ -136,10 +147,8 @@ func (q *Queue) enqueue(ctx context.Context, cfg schema.Approvals, call *Call, i
 
 // load counts what is pending.
 func (l *ledger) load(now time.Time) (requests, bytes int) {
-	for _, e := range l.Entries {
-		if l.waiting(e, now) {
-			requests, bytes = requests+1, bytes+e.Bytes
-		}
+	for _, e := range l.waiting(now) {
+		requests, bytes = requests+1, bytes+e.Bytes
 	}
 	return requests, bytes
 }
@@ -188,7 +197,8 @@ func newID() string {
 
 // Wait holds a Pending answer until a person decides, a grant covers the call or
 // the request expires, and returns the new answer. If ctx ends first it returns
-// the answer it was given, with ctx's error.
+// the answer it was given, with ctx's error. Spent means that an identical call
+// took the approval first: Ask again.
 func (q *Queue) Wait(ctx context.Context, asked Answer) (Answer, error) {
 	if asked.State != Pending {
 		return asked, nil
@@ -208,14 +218,15 @@ func (q *Queue) Wait(ctx context.Context, asked Answer) (Answer, error) {
 			return asked, cmp.Or(ctx.Err(), err)
 		}
 		now, e := q.now(), l.find(asked.ID)
-		if e == nil {
-			return Answer{Status: Status{ID: asked.ID, State: Expired, Expires: asked.Expires}, principal: asked.principal}, nil
+		answer := Answer{Status: Status{ID: asked.ID, State: Expired, Expires: asked.Expires}, principal: asked.principal, call: asked.call}
+		if e != nil {
+			if e.stateAt(now) == Pending {
+				e = cmp.Or(l.grantFor(asked.call, now), e)
+			}
+			answer.Status = e.statusAt(now)
 		}
-		if e.stateAt(now) == Pending {
-			e = cmp.Or(l.grantFor(e.Call, now), e)
-		}
-		if status := e.statusAt(now); status.State != Pending {
-			return Answer{Status: status, principal: asked.principal}, nil
+		if answer.State != Pending {
+			return answer, nil
 		}
 		select {
 		case <-changed:

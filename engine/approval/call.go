@@ -1,6 +1,7 @@
 package approval
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
@@ -33,8 +34,7 @@ type Call struct {
 	// nothing by itself; when it does not apply, Answer.Note says why.
 	PresentedID string
 	// RemoteID is set for a check sent to /v1/check: the id that all the checks
-	// of one call share. Each has its own Subjects, so those do not narrow a
-	// single-use approval.
+	// of one call share. They have the same Tool and Args, and their own Subjects.
 	RemoteID string
 }
 
@@ -95,16 +95,34 @@ func (id identity) includes(other identity) bool {
 // canonical removes differences of key order, spacing and escapes. Numbers keep
 // their spelling, since a server may tell 1 from 1.0 and reads digits that a
 // float64 would drop. Text with no one meaning, such as a lone surrogate, is
-// left as it is, and so matches only itself.
+// left as it is, and so matches only itself. So is text too deep to sort quickly.
 func canonical(args rawjson.Value) []byte {
 	if len(args) == 0 || string(args) == "null" {
 		return []byte("{}")
+	}
+	if tooDeep(args) {
+		return args
 	}
 	sorted, err := jsontext.AppendFormat(nil, args, jsontext.ReorderRawObjects(true))
 	if err != nil {
 		return args
 	}
 	return sorted
+}
+
+// maxDepth bounds the sorting of arguments, which copies them once for each level.
+const maxDepth = 128
+
+func tooDeep(args rawjson.Value) bool {
+	if bytes.Count(args, []byte("{")) <= maxDepth {
+		return false
+	}
+	for decoder := jsontext.NewDecoder(bytes.NewReader(args)); decoder.StackDepth() <= maxDepth; {
+		if _, err := decoder.ReadToken(); err != nil {
+			return false
+		}
+	}
+	return true
 }
 
 // digest hashes a list of strings so that no two lists collide.

@@ -67,20 +67,17 @@ func (q *Queue) Pending(ctx context.Context) ([]Request, error) {
 
 // Grants returns the grants in force, oldest first.
 func (q *Queue) Grants(ctx context.Context) ([]Request, error) {
-	return q.list(ctx, func(_ *ledger, e *entry, now time.Time) bool { return e.stateAt(now) == Granted })
+	return q.list(ctx, (*ledger).grants)
 }
 
-func (q *Queue) list(ctx context.Context, wanted func(*ledger, *entry, time.Time) bool) ([]Request, error) {
+func (q *Queue) list(ctx context.Context, wanted func(*ledger, time.Time) []*entry) ([]Request, error) {
 	ledgers, err := q.readAll(ctx)
 	if err != nil {
 		return nil, err
 	}
 	now, requests := q.now(), []Request{}
 	for _, l := range ledgers {
-		for _, e := range l.Entries {
-			if !wanted(l, e, now) {
-				continue
-			}
+		for _, e := range wanted(l, now) {
 			b, err := q.body(ctx, e.ID)
 			if errors.Is(err, ErrNotFound) {
 				continue // swept since the ledger was read

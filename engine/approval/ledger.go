@@ -35,7 +35,10 @@ type entry struct {
 	// TTL is approvals.ttl as the asking gateway had it, in nanoseconds.
 	TTL   int64 `json:"ttl"`
 	Bytes int   `json:"bytes"`
-	// Spender is the hash of the remote call's id, or a random mark.
+	// Asker is the mark of the remote call that asked, and Checks are hashes of its other checks.
+	Asker  string   `json:"asker,omitzero"`
+	Checks []string `json:"checks,omitzero"`
+	// Spender is the mark of a remote call, or a random one.
 	Spender string    `json:"spender,omitzero"`
 	SpentAt time.Time `json:"spent_at,omitzero"`
 }
@@ -82,9 +85,16 @@ func (l *ledger) grantFor(call identity, now time.Time) *entry {
 	return nil
 }
 
-// waiting reports whether a person has yet to answer e, by itself or with a grant.
-func (l *ledger) waiting(e *entry, now time.Time) bool {
-	return e.stateAt(now) == Pending && l.grantFor(e.Call, now) == nil
+func (l *ledger) inState(state State, now time.Time) []*entry {
+	return slices.DeleteFunc(slices.Clone(l.Entries), func(e *entry) bool { return e.stateAt(now) != state })
+}
+
+func (l *ledger) grants(now time.Time) []*entry { return l.inState(Granted, now) }
+
+// waiting returns the requests that a person has yet to answer, by themselves or with a grant.
+func (l *ledger) waiting(now time.Time) []*entry {
+	grants := ledger{l.grants(now)}
+	return slices.DeleteFunc(l.inState(Pending, now), func(e *entry) bool { return grants.grantFor(e.Call, now) != nil })
 }
 
 // sweep drops old entries and returns their ids.

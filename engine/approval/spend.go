@@ -1,6 +1,7 @@
 package approval
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"time"
@@ -25,10 +26,7 @@ func (q *Queue) SpendFor(ctx context.Context, answer Answer, remoteID string) (R
 	if !answer.Allowed() {
 		return Receipt{}, ErrNotUsable
 	}
-	spender := rand.Text()
-	if remoteID != "" {
-		spender = digest(remoteID)
-	}
+	spender := cmp.Or(remoteMark(remoteID), rand.Text())
 	var receipt Receipt
 	err := q.update(ctx, ledgerKey(answer.principal), func(l *ledger, now time.Time) error {
 		receipt = Receipt{}

@@ -1,33 +1,24 @@
-package store
+package store_test
 
 import (
-	"errors"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
 	"testing"
 	"time"
 
-	"vanzik.dev/mcp-gateway/schema"
+	"vanzik.dev/mcp-gateway/engine/store"
+	. "vanzik.dev/mcp-gateway/engine/store/storetest"
 )
 
-// site is somewhere that stores can be opened, all of which share their records.
-type site struct {
-	dir string
-	cfg schema.Store
-}
-
-func (s site) open(t testing.TB) *Store {
-	t.Helper()
-	st := must(Open(s.dir, s.cfg))
-	t.Cleanup(func() { check(t, st.Close()) })
-	return st
-}
-
 // contract is what every backend must do. Each case gets an empty site.
-func contract(t *testing.T, fresh func(*testing.T) site) {
-	for name, test := range map[string]func(*testing.T, site){
-		"values": testValues,
-		"expiry": testExpiry,
-		"update": testUpdate,
-		"watch":  testWatch,
+func contract(t *testing.T, fresh func(*testing.T) Site) {
+	for name, test := range map[string]func(*testing.T, Site){
+		"values": testValues, "expiry": testExpiry, "update": testUpdate, "watch": testWatch, "lock": testLock, "closed": testClosed,
+		"racing processes": testRacingProcesses, "killed processes": testKilledProcesses, "killed lock holder": testKilledLockHolder,
+		"limits": testLimits, "refill": testRefill, "concurrent limit": testConcurrentLimit,
+		"history": testHistory, "undo": testUndo, "bounded history": testBoundedHistory,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -37,124 +28,85 @@ func contract(t *testing.T, fresh func(*testing.T) site) {
 }
 
 func TestContractOfSQLiteAndMemory(t *testing.T) {
-	contract(t, func(t *testing.T) site { return site{dir: t.TempDir()} })
+	contract(t, func(t *testing.T) Site { return Site{Dir: t.TempDir()} })
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
+const (
+	increments  = 25
+	sharedLimit = 100
+)
+
+func TestMain(m *testing.M) {
+	ctx := context.Background()
+	Main(m, map[string]func(*store.Store){
+		"count": func(st *store.Store) {
+			for range increments {
+				fmt.Println(increment(st))
+			}
+		},
+		"count for ever": func(st *store.Store) {
+			for {
+				fmt.Println(increment(st))
+			}
+		},
+		"hold": func(st *store.Store) {
+			defer Must(st.Records.Lock(ctx, "held"))()
+			fmt.Println("locked")
+			time.Sleep(time.Minute)
+		},
+		"admit": func(st *store.Store) {
+			for range sharedLimit {
+				if Must(st.Live.Admit(ctx, "ana", "a:b", daily("k", sharedLimit))).Admitted {
+					fmt.Println("admitted")
+				}
+			}
+		},
+	})
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+func increment(st *store.Store) (n int) {
+	err := st.Records.Update(context.Background(), "a", "n", 0, func(old []byte) ([]byte, error) {
+		n, _ = strconv.Atoi(string(old))
+		n++
+		return []byte(strconv.Itoa(n)), nil
+	})
+	return Must(n, err)
 }
 
-func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("%s: got %v, want %v", what, got, want)
-	}
+// The processes also race to create the store.
+func testRacingProcesses(t *testing.T, at Site) {
+	counts := at.Race(t, "count", 4)
+	slices.Sort(counts)
+	Equal(t, "distinct counts", len(slices.Compact(counts)), 4*increments)
+	Equal(t, "total", increment(at.Open(t)), 4*increments+1)
 }
 
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("never happened: %s", what)
-		}
-	}
-}
-
-func testValues(t *testing.T, at site) {
-	ctx, r, other := t.Context(), at.open(t).Records, at.open(t).Records
-	equal(t, "absent", must(r.Get(ctx, "a", "k")) == nil, true)
-	values := map[string]string{"k": "v", "b:c": "=\x00\xff", "empty": "", "' OR 1 --\x00é": "*", "007": "1", "7": "2"}
-	for key, value := range values {
-		check(t, r.Put(ctx, "a", key, []byte(value), 0))
-	}
-	check(t, r.Put(ctx, "a:b", "c", []byte("another kind"), 0))
-	all := must(other.List(ctx, "a"))
-	equal(t, "listed", len(all), len(values))
-	for key, value := range values {
-		got := must(other.Get(ctx, "a", key))
-		equal(t, key+" is present", got != nil && all[key] != nil, true)
-		equal(t, key, string(got), value)
-		equal(t, key+" as listed", string(all[key]), value)
-		check(t, other.Delete(ctx, "a", key))
-		check(t, other.Delete(ctx, "a", key))
-	}
-	equal(t, "left", len(must(r.List(ctx, "a"))), 0)
-}
-
-func testExpiry(t *testing.T, at site) {
-	ctx, r := t.Context(), at.open(t).Records
-	check(t, r.Put(ctx, "a", "made lasting", []byte("v"), 50*time.Millisecond))
-	check(t, r.Put(ctx, "a", "made lasting", []byte("v"), 0))
-	check(t, r.Put(ctx, "a", "long", []byte("v"), time.Hour))
-	check(t, r.Put(ctx, "a", "brief", []byte("v"), 50*time.Millisecond))
-	check(t, r.Update(ctx, "a", "brief", 0, func([]byte) ([]byte, error) { return nil, ErrUnchanged }))
-	eventually(t, "expiry", func() bool { return must(r.Get(ctx, "a", "brief")) == nil })
-	equal(t, "listed", len(must(r.List(ctx, "a"))), 2)
-	check(t, r.Update(ctx, "a", "brief", 0, func(old []byte) ([]byte, error) { return append([]byte("new"), old...), nil }))
-	equal(t, "made again", string(must(r.Get(ctx, "a", "brief"))), "new")
-}
-
-func testUpdate(t *testing.T, at site) {
-	ctx, r := t.Context(), at.open(t).Records
-	check(t, r.Put(ctx, "a", "k", []byte("1"), 0))
-	refusal := errors.New("no")
-	equal(t, "error", r.Update(ctx, "a", "k", 0, func([]byte) ([]byte, error) { return []byte("2"), refusal }), refusal)
-	equal(t, "after an abort", string(must(r.Get(ctx, "a", "k"))), "1")
-
-	rival, interfered := at.open(t).Records, false
-	check(t, r.Update(ctx, "a", "k", 0, func(old []byte) ([]byte, error) {
-		if !interfered {
-			interfered = true
-			check(t, rival.Put(ctx, "a", "k", []byte("rival"), 0))
-		}
-		return []byte(string(old) + "+"), nil
-	}))
-	equal(t, "after a race", string(must(r.Get(ctx, "a", "k"))), "rival+")
-
-	check(t, r.Update(ctx, "a", "k", 0, func([]byte) ([]byte, error) { return nil, nil }))
-	equal(t, "deleted", must(r.Get(ctx, "a", "k")) == nil, true)
-}
-
-// watch returns a function that waits for the next key reported.
-func watch(t *testing.T, st *Store, kind string) (next func() string, stop func()) {
-	keys := make(chan string, 64)
-	stop = st.Records.Watch(kind, func(key string) { keys <- key })
-	return func() string {
-		t.Helper()
-		select {
-		case key := <-keys:
-			return key
-		case <-time.After(20 * time.Second):
-			t.Fatal("no change was reported")
-			return ""
-		}
-	}, stop
-}
-
-func testWatch(t *testing.T, at site) {
-	ctx, st, other := t.Context(), at.open(t), at.open(t).Records
+func testKilledProcesses(t *testing.T, at Site) {
+	st := at.Open(t)
 	next, _ := watch(t, st, "a")
-	if st.Shared() {
-		equal(t, "on subscribing", next(), "")
+	seen := map[int]bool{}
+	for round := range 4 {
+		processes := at.Start(t, "count for ever", 2)
+		Must(processes[0].Output.Peek(1))
+		time.Sleep(time.Duration(round) * time.Millisecond)
+		highest := 0
+		for _, word := range append(processes[0].Kill(), processes[1].Kill()...) {
+			n := Must(strconv.Atoi(word))
+			Equal(t, word+" was given twice", seen[n], false)
+			seen[n], highest = true, max(highest, n)
+		}
+		Equal(t, "every reported write is kept", increment(st) > highest, true)
 	}
-	st.Records.Watch("a", func(string) { t.Error("a stopped watcher was called") })()
-	check(t, other.Put(ctx, "a", "theirs", []byte("v"), 0))
-	equal(t, "another's write", next(), "theirs")
-	check(t, other.Put(ctx, "b", "unwatched", []byte("v"), 0))
-	check(t, other.Put(ctx, "a", "theirs", []byte("v"), 0))
-	check(t, other.Delete(ctx, "a", "absent"))
-	check(t, st.Records.Put(ctx, "a", "ours", []byte("v"), 0))
-	equal(t, "our own write, and nothing for those that changed nothing", next(), "ours")
-	check(t, other.Delete(ctx, "a", "theirs"))
-	equal(t, "a deletion", next(), "theirs")
+	for next() != "n" {
+		t.Log("told to reread")
+	}
+}
+
+func testKilledLockHolder(t *testing.T, at Site) {
+	holder := at.Start(t, "hold", 1)[0]
+	Equal(t, "holder", Must(holder.Output.ReadString('\n')), "locked\n")
+	holder.Kill()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	Must(at.Open(t).Records.Lock(ctx, "held"))()
 }
