@@ -19,7 +19,6 @@ type inquiry struct {
 
 	subject   *project.Subject
 	spellings []string
-	operands  string // a command without its options
 
 	ids              []int32
 	unfolded, folded string
@@ -58,8 +57,6 @@ func (q *inquiry) focus(s *project.Subject) {
 		q.spellings = append(q.spellings, s.Path)
 	case s.Domain != "":
 		q.spellings = appendHostSpellings(q.spellings, s)
-	case s.Scope == schema.ScopeShell:
-		q.operands = cmp.Or(s.Operands, s.Command)
 	}
 	q.spellings = append(q.spellings, s.Aliases...)
 }
@@ -154,8 +151,8 @@ func (sc *scope) permit(q *inquiry, ask *finding) Check {
 			Reason: "no rule allows " + s.String() + ", so a person must approve it",
 		}
 	}
-	if s.Opaque && firstFor(sc.permissive, q.call.Caller) != nil {
-		return projected(s, RequireApproval, s.Ask)
+	if s.Otherwise != "" && firstFor(sc.permissive, q.call.Caller) != nil {
+		return projected(s, RequireApproval, s.Otherwise)
 	}
 	c := unmatched(s, &allow)
 	if c.Doubt = s.Ask; ask.entry != nil {

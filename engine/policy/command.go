@@ -25,10 +25,16 @@ func parseCommandPattern(text string) *commandPattern {
 	}
 	operands := []string{words[0]}
 	for _, word := range words[1:] {
-		if project.IsOption(word) {
-			p.options = append(p.options, project.Options(words[0], word)...)
-		} else {
-			operands = append(operands, word)
+		// A longer word after one dash is a name, as in find -delete.
+		group := strings.TrimSuffix(word, "*")
+		switch letters := project.SplitOptions(group); {
+		case word == "--":
+		case !project.IsOption(word):
+			operands = append(operands, project.PlainOperand(word, project.Home()))
+		case len(letters) > 0 && len(letters) == len(group)-1 && len(letters) <= 3:
+			p.options = append(p.options, letters...)
+		default:
+			p.options = append(p.options, word)
 		}
 	}
 	if p.operands = strings.Join(operands, " "); strings.HasSuffix(p.text, "*") && !strings.HasSuffix(p.operands, "*") {
@@ -64,7 +70,8 @@ func (p *commandPattern) catches(q *inquiry, text string) bool {
 	if p.covers(q, text) {
 		return true
 	}
-	if p.compound || s.Compound || text != s.Command || !matchCommand(p.operands, q.operands) {
+	if p.compound || s.Compound || text != s.Command ||
+		!slices.ContainsFunc(s.Operands, func(reading string) bool { return matchCommand(p.operands, reading) }) {
 		return false
 	}
 	for _, option := range p.options {

@@ -129,10 +129,15 @@ func (t *table) candidates(q *inquiry, text string) []int32 {
 	switch s := q.subject; {
 	case s.Path != "":
 		ids = t.index.Lookup(ids, q.fold(text))
+		if text[0] != '/' { // an operand in an unknown directory still meets **/name
+			ids = t.index.Lookup(ids, "/"+q.fold(text))
+		}
 	case s.Scope == schema.ScopeShell:
 		ids = t.index.Lookup(ids, text)
-		if text == s.Command && q.operands != text {
-			ids = t.index.Lookup(ids, q.operands)
+		for _, reading := range s.Operands {
+			if text == s.Command && reading != text {
+				ids = t.index.Lookup(ids, reading)
+			}
 		}
 	default:
 		ids = t.index.Lookup(ids, text)

@@ -9,8 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
-
 	"vanzik.dev/mcp-gateway/engine/project"
 )
 
@@ -223,19 +221,15 @@ func (t *table) spelledByGlob(q *inquiry, deniesOnly bool) finding {
 func (sh *shape) spelledBy(dir string, names []string) bool {
 	if rest, ok := strings.CutPrefix(sh.root, dir); ok {
 		literal := strings.Split(rest, "/")
-		return len(literal) <= len(names) && slices.EqualFunc(names[:len(literal)], literal, shellMatch)
+		return len(literal) <= len(names) && slices.EqualFunc(names[:len(literal)], literal, project.ShellMatch)
 	}
 	for _, s := range sh.segments {
 		// A bare * says nothing about the names that its author had in mind.
 		if !s.wild && slices.ContainsFunc(names, func(name string) bool {
-			return strings.ContainsAny(name, "*?[") && strings.Trim(name, "*") != "" && shellMatch(name, s.text)
+			return strings.ContainsAny(name, "*?[") && strings.Trim(name, "*") != "" && project.ShellMatch(name, s.text)
 		}) {
 			return true
 		}
 	}
 	return false
-}
-
-func shellMatch(pattern, name string) bool {
-	return (!strings.HasPrefix(name, ".") || strings.HasPrefix(pattern, ".")) && doublestar.MatchUnvalidated(pattern, name)
 }

@@ -39,6 +39,10 @@ type run struct {
 	start int // where this call's subjects begin in out
 	hold  Hold
 	pos   *schema.Pos
+
+	// What the call's shell lines have used of their bounds.
+	shellWork, globEntries, globMatches int
+	overspent, guessing                 bool
 }
 
 // Project appends the call's subjects to dst: first the tool, prompt or resource itself, then what its arguments name.

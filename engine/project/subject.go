@@ -77,9 +77,10 @@ type Subject struct {
 	From string `json:"-"`
 	// Glob is a shell pattern for what lies beneath Path; the subject stands for all that it may match.
 	Glob string `json:"-"`
-	// Operands is a shell command without its options, and Options are those, one by one. Both are for denies.
-	Operands string   `json:"-"`
-	Options  []string `json:"-"`
+	// Operands are readings of a shell command without its options, and Options are those, one by one. Both are for denies.
+	Operands, Options []string `json:"-"`
+	// Otherwise says why to ask, and not to deny, if no rule matches: no author could have foreseen the command.
+	Otherwise string `json:"-"`
 	// Pos is the mapping or projection that yielded the subject, if any.
 	Pos *schema.Pos `json:"-"`
 
@@ -92,8 +93,6 @@ type Subject struct {
 	Local, Foreign bool `json:"-"`
 	// BareWord marks an operand that names no existing file, and so may be no path at all.
 	BareWord bool `json:"-"`
-	// Opaque marks a shell command whose program is not known, so that no allow could name it.
-	Opaque bool `json:"-"`
 	// Compound marks a whole pipeline or line, for deny patterns such as "curl * | sh".
 	Compound bool `json:"-"`
 	// Self marks a shell command that runs one of the gateway's own privileged commands.

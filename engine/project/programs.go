@@ -1,0 +1,210 @@
+package project
+
+import (
+	"os"
+	"path"
+	"slices"
+	"strings"
+)
+
+// onlyPrints reports whether a program opens none of its arguments.
+func onlyPrints(name string) bool {
+	switch name {
+	case "echo", "printf", "true", "false", ":", "sleep", "pwd", "whoami", "uname", "which", "type", "basename", "dirname", "seq", "tr", "exit", "set":
+		return true
+	}
+	return false
+}
+
+// hasOption reports whether args hold one of the letters in a group such as -rf, or the beginning of a long option.
+func hasOption(args []word, letters string, long ...string) bool {
+	return slices.ContainsFunc(args, func(w word) bool {
+		name, _, _ := strings.Cut(w.text, "=")
+		if strings.HasPrefix(name, "--") {
+			return len(name) > 2 && slices.ContainsFunc(long, func(l string) bool { return strings.HasPrefix(l, name) })
+		}
+		return IsOption(name) && strings.ContainsAny(name, letters)
+	})
+}
+
+// split separates options from operands.
+func split(args []word) (options, operands []word) {
+	for i, w := range args {
+		switch {
+		case w.text == "--":
+			return options, append(operands, args[i+1:]...)
+		case IsOption(w.text):
+			options = append(options, w)
+		default:
+			operands = append(operands, w)
+		}
+	}
+	return options, operands
+}
+
+// touches adds the files that a program's arguments name. What is known of the common programs
+// keeps a rule against writing from stopping cat, and lets a rule on a tree stop grep -r above it.
+func (sc *script) touches(name string, args []word) (why string) {
+	if onlyPrints(name) {
+		sc.operands(slices.DeleteFunc(slices.Clone(args), func(w word) bool { return w.glob == "" }), Subject{Action: Read})
+		return ""
+	}
+	options, operands := split(args)
+	recursive := hasOption(options, "rR", "--recursive", "--dereference-recursive")
+	switch name {
+	case "cat", "head", "tail", "wc", "ls", "stat", "file", "du", "df", "nl", "tac", "cut", "od", "hexdump", "strings", "cmp", "comm", "more",
+		"md5sum", "sha1sum", "sha256sum", "shasum", "cksum", "realpath", "readlink", "test", "[", "jq", "column", "paste", "rev", "fold":
+		sc.operands(args, Subject{Action: Read, BareWord: true})
+	case "diff":
+		sc.operands(args, Subject{Action: Read, Recursive: true})
+	case "grep", "egrep", "fgrep", "rg", "ag", "ack":
+		sc.search(args, recursive || !strings.HasSuffix(name, "grep") || hasOption(options, "d", "--directories"))
+	case "rm", "rmdir", "unlink", "shred", "trash":
+		sc.operands(operands, Subject{Action: Delete, Recursive: recursive || name == "trash"})
+	case "tee", "touch", "mkdir", "truncate":
+		sc.operands(args, Subject{Action: Write})
+	case "chmod", "chown", "chgrp":
+		sc.operands(args, Subject{Action: Write, Recursive: recursive, BareWord: true})
+	case "cp", "mv", "ln", "rsync", "scp", "install", "ditto":
+		sc.transfer(name, args)
+	case "tar", "zip", "7z", "cpio", "pax":
+		sc.operands(args, Subject{Action: Read, Recursive: true, BareWord: true})
+		sc.operands(args, Subject{Action: Write, BareWord: true, Hold: Suspected})
+	case "git":
+		return sc.git(args)
+	default:
+		readOnly := name == "sed" && !hasOption(options, "i", "--in-place") || name == "sort" && !hasOption(options, "o", "--output")
+		return sc.unfamiliar(args, readOnly)
+	}
+	return ""
+}
+
+func (sc *script) unfamiliar(args []word, readOnly bool) (why string) {
+	sc.operands(args, Subject{Action: Read, BareWord: true})
+	if !readOnly {
+		sc.operands(args, Subject{Action: Write, BareWord: true, Hold: Suspected})
+	}
+	// A file called push turns git pus? into git push.
+	if slices.ContainsFunc(args, func(w word) bool { return w.glob != "" && !strings.ContainsAny(w.text, "./=") }) {
+		return "a pattern may expand to a subcommand or an option; quote it, or begin it with ./"
+	}
+	return ""
+}
+
+// search reads grep and its like, whose first operand is no file unless an option gives the pattern.
+func (sc *script) search(args []word, recursive bool) {
+	options, operands := split(args)
+	sc.operands(options, Subject{Action: Read, BareWord: true})
+	if len(operands) > 0 && operands[0].glob == "" && !hasOption(options, "ef", "--regexp", "--file", "--files") {
+		operands = operands[1:]
+	}
+	before := len(sc.out)
+	sc.operands(operands, Subject{Action: Read, Recursive: recursive, BareWord: true})
+	// Operands that name nothing may be the values of options, and then the search is of the working directory.
+	if recursive && !slices.ContainsFunc(operands, func(w word) bool { return strings.Contains(w.text, "/") }) &&
+		!slices.ContainsFunc(sc.out[before:], func(s Subject) bool { return s.Local && !s.BareWord }) {
+		sc.operand(word{text: "."}, Subject{Action: Read, Recursive: true})
+	}
+}
+
+// transfer reads cp, mv and their like.
+func (sc *script) transfer(name string, args []word) {
+	options, operands := split(args)
+	sources, targets := operands, operands
+	// With -t, or an option's value at the end, any operand may be the target.
+	if n := len(operands); n > 1 && !hasOption(options, "t", "--target-directory") && !IsOption(args[len(args)-2].text) {
+		sources, targets = operands[:n-1], operands[n-1:]
+	}
+	sc.operands(options, Subject{Action: Write, BareWord: true})
+	sc.operands(targets, Subject{Action: Write})
+	for _, source := range sources {
+		before := len(sc.out)
+		sc.operand(source, Subject{Action: Read, Recursive: true})
+		read := slices.Clone(sc.out[before:])
+		switch {
+		case name == "mv", name == "rsync" && hasOption(options, "", "--remove-source-files"):
+			sc.operand(source, Subject{Action: Delete, Recursive: true})
+		case name == "ln": // the link is a way to write to its target
+			sc.operand(source, Subject{Action: Write, Hold: Suspected})
+		}
+		for _, target := range targets[:min(len(targets), 4)] {
+			for i := range read {
+				if read[i].Path != "" && target.text != source.text && !target.dynamic {
+					sc.arrival(&read[i], source, target, hasOption(options, "T", "--no-target-directory"))
+				}
+			}
+		}
+	}
+	if name == "ln" && hasOption(options, "nhT", "--no-dereference") || name == "rsync" && hasOption(options, "", "--delete") {
+		sc.operands(targets, Subject{Action: Delete, Recursive: name == "rsync"})
+	}
+}
+
+// arrival adds where a source will land: inside the target, or in its place.
+func (sc *script) arrival(from *Subject, source, target word, replaces bool) {
+	places := []string{join(target.path(), path.Base(from.Path))}
+	if from.Tree && (replaces || strings.HasSuffix(source.text, "/") || path.Base(source.text) == "." || !sc.isDir(target.path())) {
+		places = append(places, target.path())
+	}
+	for _, place := range places {
+		before := len(sc.out)
+		sc.paths(place, Subject{Action: Write, Hold: Mentioned})
+		for i := before; i < len(sc.out) && from.Tree; i++ {
+			sc.out[i].Recursive, sc.out[i].Tree, sc.out[i].From = true, true, from.Real
+		}
+	}
+}
+
+// isDir reports whether p is certain to be a directory.
+func (sc *script) isDir(p string) bool {
+	return sc.site.local && !slices.ContainsFunc(sc.within(sc.dirs, p), func(dir workDir) bool {
+		if dir.path == "" || !onDisk(dir.path) {
+			return true
+		}
+		info, err := os.Stat(dir.path)
+		return err != nil || !info.IsDir()
+	})
+}
+
+func (sc *script) git(args []word) (why string) {
+	dirs := sc.dirs
+	defer func() { sc.dirs = dirs }()
+	for len(args) > 1 && IsOption(args[0].text) {
+		used := 1
+		switch option, value := args[0].text, args[1]; {
+		case option == "-C":
+			sc.operand(value, Subject{Action: Read})
+			sc.dirs, used = sc.within(sc.dirs, value.path()), 2
+		case option == "-c" && (strings.HasPrefix(value.text, "user.") || strings.HasPrefix(value.text, "color.")):
+			used = 2
+		case option == "-c", strings.HasPrefix(option, "--config-env"), strings.HasPrefix(option, "--exec-path"):
+			why = "its settings can make git run any program"
+		default:
+			sc.unfamiliar(args[:1], false)
+		}
+		args = args[used:]
+	}
+	if len(args) == 0 {
+		return why
+	}
+	readOnly := false
+	switch args[0].text {
+	case "status", "diff", "log", "show", "blame", "grep", "ls-files", "ls-tree", "rev-parse", "describe", "shortlog", "branch", "add", "commit", "tag":
+		readOnly = !hasOption(args, "", "--output")
+	}
+	var named []word
+	for i, w := range args {
+		afterMessage := i > 0 && (args[i-1].text == "-m" || args[i-1].text == "-am" || args[i-1].text == "--message")
+		isMessage := (afterMessage || strings.HasPrefix(w.text, "--message=")) && w.glob == "" && !slices.Contains(args[:i], word{text: "--"}) &&
+			slices.Contains([]string{"commit", "tag", "merge", "stash"}, args[0].text)
+		if !isMessage {
+			named = append(named, w)
+		}
+	}
+	if args[0].text == "add" && args[0].glob == "" { // its patterns can only be files
+		sc.operands(named, Subject{Action: Read, BareWord: true})
+	} else if doubt := sc.unfamiliar(named, readOnly); why == "" {
+		why = doubt
+	}
+	return why
+}
