@@ -23,8 +23,8 @@ func inUse(f *os.File) bool {
 	return false
 }
 
-// linkedWithSize reports whether an open file still has a name, and the expected size.
-func linkedWithSize(f *os.File, size int64) bool {
+// statLinkedWithSize reports whether an open file still has a name, and the expected size.
+func statLinkedWithSize(f *os.File, size int64) bool {
 	var stat syscall.Stat_t
 	if syscall.Fstat(int(f.Fd()), &stat) != nil {
 		return false

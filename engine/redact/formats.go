@@ -237,8 +237,9 @@ func trimDots(s string, start, end int) int {
 func isLower(c byte) bool        { return c-'a' < 26 }
 func isUpper(c byte) bool        { return c-'A' < 26 }
 func isDigit(c byte) bool        { return c-'0' < 10 }
+func isLetter(c byte) bool       { return isLower(c | 0x20) }
 func isUpperOrDigit(c byte) bool { return isUpper(c) || isDigit(c) }
-func isAlnum(c byte) bool        { return isLower(c|0x20) || isDigit(c) }
+func isAlnum(c byte) bool        { return isLetter(c) || isDigit(c) }
 func isURLSafe(c byte) bool      { return isAlnum(c) || c == '-' || c == '_' }
 func isDotted(c byte) bool       { return isURLSafe(c) || c == '.' }
 func isBase64(c byte) bool       { return isAlnum(c) || c == '+' || c == '/' || c == '=' }

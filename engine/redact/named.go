@@ -85,7 +85,7 @@ func classify(name string) nameKind {
 // lastWord splits off the last run of letters, which a capital also begins.
 func lastWord(name string) (word, rest string) {
 	end := len(name)
-	for end > 0 && !isLower(name[end-1]|0x20) {
+	for end > 0 && !isLetter(name[end-1]) {
 		end--
 	}
 	start := end
@@ -157,6 +157,9 @@ func assignment(s string, sep int) span {
 	if s[sep] == '=' && nameEnd == sep && start > tight { // in a shell, TOKEN= cmd sets nothing and runs cmd
 		return span{}
 	}
+	if start > tight && s[sep] == '=' && declares(s[:nameStart]) && skip(s, start, isLetter) > start { // code, not a literal
+		return span{}
+	}
 	if s[sep] == ':' && !quotedName && kind == credential && start < len(s) && !isQuote(s[start]) {
 		if start == tight && !strings.Contains(name, "-") && !strings.Contains(name, "_") { // a tool, as in secrets:list
 			return span{}
@@ -168,6 +171,16 @@ func assignment(s string, sep int) span {
 		}
 	}
 	return value(s, start, kind)
+}
+
+// declares reports whether s ends in a word that introduces a variable.
+func declares(s string) bool {
+	for _, word := range [...]string{"const ", "let ", "var "} {
+		if strings.HasSuffix(s, word) && startsWord(s, len(s)-len(word)) {
+			return true
+		}
+	}
+	return false
 }
 
 // flagValue finds the word after a flag such as --password, or curl's -u name:password.
