@@ -1,10 +1,14 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
 // redisLive is Live in Redis. Its scripts mirror the memory store, which has
@@ -123,32 +127,38 @@ func (l redisLive) Flag(ctx context.Context, principal string) error {
 	return err
 }
 
-// historyScript returns pairs of a name and a stamp; the first two are the time and the last flag.
-var historyScript = script{source: luaPrelude + `
-local reply = {'', whole(now), '', redis.call('HGET', state, 'flagged') or '0'}
-for i = firstPool, firstBucket - 1 do
-  for _, item in ipairs(redis.call('ZRANGE', KEYS[i], 0, -1, 'WITHSCORES')) do reply[#reply + 1] = item end
-end
-return reply`}
-
+// History is a transaction rather than a script, which would copy every name through Lua.
 func (l redisLive) History(ctx context.Context, principal string) (History, error) {
-	reply, err := l.run(ctx, &historyScript, l.keys(principal, nil))
+	keys := l.keys(principal, nil)
+	var now *redis.TimeCmd
+	var state *redis.MapStringStringCmd
+	var pools [poolCount]*redis.ZSliceCmd
+	err := l.do(ctx, func() error {
+		_, err := l.client.TxPipelined(ctx, func(tx redis.Pipeliner) error {
+			now, state = tx.Time(ctx), tx.HGetAll(ctx, keys[0])
+			for i, key := range keys[len(keys)-poolCount:] {
+				pools[i] = tx.ZRangeWithScores(ctx, key, 0, -1)
+			}
+			return nil
+		})
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	pairs, err := reply.StringSlice()
-	if err != nil || len(pairs) < 4 {
+	flaggedAt, err := strconv.ParseInt(cmp.Or(state.Val()["flagged"], "0"), 10, 64)
+	if err != nil {
 		return nil, l.misread()
 	}
-	uses := make([]use, len(pairs)/2)
-	for i := range uses {
-		stamp, err := strconv.ParseFloat(pairs[2*i+1], 64)
-		if err != nil {
-			return nil, l.misread()
+	past := &snapshot{now: now.Val().UnixNano(), flaggedAt: flaggedAt * int64(time.Microsecond)}
+	for _, pool := range pools {
+		past.uses = slices.Grow(past.uses, len(pool.Val()))
+		for _, item := range pool.Val() {
+			name, _ := item.Member.(string)
+			past.uses = append(past.uses, use{name, int64(item.Score) * int64(time.Microsecond)})
 		}
-		uses[i] = use{pairs[2*i], int64(stamp) * int64(time.Microsecond)}
 	}
-	return &inquiry{past: &snapshot{now: uses[0].at, flaggedAt: uses[1].at, uses: uses[2:]}}, nil
+	return &inquiry{past: past}, nil
 }
 
 func (l redisLive) misread() error {
