@@ -58,7 +58,7 @@ func TestStaticTokens(t *testing.T) {
 		}
 		caller, err := a.Authenticate(t.Context(), nil, "")
 		if !anonymous {
-			wantDenied(t, caller, err, 401)
+			_ = wantDenied(t, caller, err, 401)
 		} else if err != nil || caller.ID != "anonymous" || caller.Admin {
 			t.Errorf("got %+v, %v", caller, err)
 		}
