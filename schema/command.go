@@ -68,7 +68,7 @@ func (d *decoder) commandWords(n *yaml.Node, hasArgs bool) ([]string, error) {
 	if isFile(line) || hasArgs && isPath(line) && !strings.Contains(line, " -") && !isFile(strings.Fields(line)[0]) {
 		return []string{line}, nil
 	}
-	words, err := splitWords(line, runtime.GOOS != "windows")
+	words, err := SplitCommand(line)
 	if err != nil {
 		return nil, err
 	}
@@ -76,6 +76,11 @@ func (d *decoder) commandWords(n *yaml.Node, hasArgs bool) ([]string, error) {
 		return nil, errors.New("starts by setting a variable, but no shell runs it; move the variable to env")
 	}
 	return words, nil
+}
+
+// SplitCommand splits a command line into words as the loader does.
+func SplitCommand(line string) ([]string, error) {
+	return splitWords(line, runtime.GOOS != "windows")
 }
 
 // splitWords splits a line at spaces outside quotes and ${...}, as a shell would. It expands nothing.
@@ -136,7 +141,7 @@ func (d *decoder) appendMasked(line []string, n *yaml.Node, word string) []strin
 	if slices.Contains(line, "-c") && strings.Contains(value, "$") {
 		return append(line, mask(word, secretsIn(value, false))) // a shell expands its own variables
 	}
-	return append(line, mask(word, d.noteLiteralSecrets(n, value, namesSecret(name), "args")))
+	return append(line, mask(word, d.noteLiteralSecrets(n, value, NamesSecret(name), "args")))
 }
 
 func mask(text string, secrets []string) string {

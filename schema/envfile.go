@@ -59,6 +59,13 @@ func (d *decoder) child(n *yaml.Node, key string) *yaml.Node {
 	return nil
 }
 
+// ParseEnv reads NAME=value lines as gateway.env_file holds them. name is for positions.
+func ParseEnv(name string, data []byte) (map[string]string, error) {
+	l := newLoader()
+	env := l.parseEnvFile(&File{name: name, data: data})
+	return env, l.diags.Err()
+}
+
 func (l *loader) parseEnvFile(file *File) map[string]string {
 	text := strings.TrimPrefix(string(file.data), "\ufeff")
 	if !utf8.ValidString(text) || strings.ContainsRune(text, 0) {

@@ -47,8 +47,8 @@ func DefaultDir() (string, error) {
 	return filepath.Join(base, programName, dirName), nil
 }
 
-// homeDir asks the user database when a host starts the gateway with a bare environment.
-func homeDir() string {
+// HomeDir returns the home directory, or "". It asks the user database when a host starts the gateway with a bare environment.
+func HomeDir() string {
 	if home, err := os.UserHomeDir(); err == nil {
 		return home
 	}
@@ -60,7 +60,7 @@ func homeDir() string {
 
 // underHome returns this system's directory for applications' files, or "" without a home.
 func underHome(unix, windows string) string {
-	home := homeDir()
+	home := HomeDir()
 	switch {
 	case !filepath.IsAbs(home):
 		return ""
@@ -79,7 +79,7 @@ func startsAtHome(path string) bool {
 // expandHome leaves path as it is for a user who has no home.
 func expandHome(path string) string {
 	if startsAtHome(path) {
-		if home := homeDir(); home != "" {
+		if home := HomeDir(); home != "" {
 			return home + path[1:]
 		}
 	}

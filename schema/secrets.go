@@ -14,8 +14,8 @@ import (
 // minSecretLength keeps redaction from blanking out every "true" and "8080" in a log.
 const minSecretLength = 6
 
-// namesSecret reports whether a variable, header, flag or parameter is called like a credential.
-func namesSecret(name string) bool {
+// NamesSecret reports whether a variable, header, flag or parameter is called like a credential.
+func NamesSecret(name string) bool {
 	words := strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return !isAlphanumeric(r) })
 	if len(words) == 0 {
 		return false
@@ -73,9 +73,13 @@ func isOrdinary(s string) bool {
 	return isWord || isHost
 }
 
+func isAuthScheme(word string) bool {
+	return slices.Contains([]string{"bearer", "basic", "token"}, strings.ToLower(word))
+}
+
 // secretsIn returns the credentials in a value. named says that its key or variable is called like one.
 func secretsIn(value string, named bool) []string {
-	if scheme, token, ok := strings.Cut(value, " "); ok && slices.Contains([]string{"bearer", "basic", "token"}, strings.ToLower(scheme)) {
+	if scheme, token, ok := strings.Cut(value, " "); ok && isAuthScheme(scheme) {
 		value, named = strings.TrimSpace(token), true
 	}
 	var found []string
@@ -109,7 +113,7 @@ func secretsInURL(text string) []string {
 		}
 	}
 	for pair := range strings.SplitSeq(query, "&") {
-		if name, value, _ := strings.Cut(pair, "="); namesSecret(name) || looksRandom(value) || hasTokenPrefix(value) {
+		if name, value, _ := strings.Cut(pair, "="); NamesSecret(name) || looksRandom(value) || hasTokenPrefix(value) {
 			found = append(found, value)
 		}
 	}
@@ -124,7 +128,7 @@ func secretsInURL(text string) []string {
 // noteExpandedSecret records what a variable holds if that could be a credential.
 // Where credentials are usual, anything that is not plainly something else counts.
 func (l *loader) noteExpandedSecret(variable, value string, f *field, key string) {
-	named := f.secret || namesSecret(variable) || f.sensitive && (namesSecret(key) || !isOrdinary(value))
+	named := f.secret || NamesSecret(variable) || f.sensitive && (NamesSecret(key) || !isOrdinary(value))
 	l.secrets = append(l.secrets, secretsIn(value, named)...)
 	if f.secret && strings.Contains(value, "://") {
 		l.secrets = append(l.secrets, value) // knowing a webhook's URL is enough to post to it
@@ -140,7 +144,7 @@ func (d *decoder) noteLiteralSecrets(n *yaml.Node, text string, secret bool, key
 			return nil
 		}
 	}
-	found := secretsIn(text, secret || namesSecret(key))
+	found := secretsIn(text, secret || NamesSecret(key))
 	d.secrets = append(d.secrets, found...)
 	// A flag has no line, and a shell may have expanded it.
 	if len(found) > 0 && n.Line > 0 {
@@ -170,7 +174,7 @@ func label(key string) string {
 
 func sendsCredentials(headers map[string]string) bool {
 	for name, value := range headers {
-		if namesSecret(name) || len(secretsIn(value, false)) > 0 {
+		if NamesSecret(name) || len(secretsIn(value, false)) > 0 {
 			return true
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -46,6 +47,9 @@ type File struct {
 	err  error
 }
 
+// Content is the file as it was read. It must not be modified.
+func (f File) Content() []byte { return f.data }
+
 // Size is the length of the file's content, or 0 if it is blank or could not be read.
 func (f File) Size() int {
 	if len(bytes.TrimSpace(bytes.TrimPrefix(f.data, []byte("\ufeff")))) == 0 {
@@ -81,6 +85,20 @@ func (s *Snapshot) Reread(source Source) *Snapshot {
 		next.envFile = &file
 	}
 	return next
+}
+
+// Preview is like [Read] for a directory as it would be with more drop-ins, given by file name. It need not exist.
+func Preview(dir string, added map[string][]byte) *Snapshot {
+	s := &Snapshot{source: Source{Path: dir}}
+	if _, err := os.Stat(expandHome(dir)); !errors.Is(err, fs.ErrNotExist) {
+		s.readPath(dir)
+	}
+	for name, data := range added {
+		path := filepath.Join(dir, name)
+		s.dropIns = append(s.dropIns, File{name: path, Path: absolute(path), data: data})
+	}
+	slices.SortFunc(s.dropIns, func(a, b File) int { return strings.Compare(a.Path, b.Path) })
+	return s
 }
 
 // Files lists the drop-ins in order, then the env file.

@@ -37,7 +37,7 @@ func (l *loader) lookup(name string) (string, bool) {
 		return fromFile, true
 	}
 	if name == "HOME" || name == "userHome" {
-		home := homeDir()
+		home := HomeDir()
 		return home, home != ""
 	}
 	return "", set
