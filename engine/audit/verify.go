@@ -119,6 +119,9 @@ func Verify(ctx context.Context, o Options, exported []Head, progress Progress) 
 		return Report{}, err
 	}
 	if k == nil && len(segments) > 0 {
+		if _, err := readKey(keyPath(o.StateDir, &o.Config)); err == nil { // the first writer has just begun
+			return Verify(ctx, o, exported, progress)
+		}
 		return Report{}, fmt.Errorf("%w; the log cannot be checked without it, so restore it or set audit.key_file", keyErr)
 	}
 	retired, authentic, err := readLedger(Dir(o.StateDir), k)
