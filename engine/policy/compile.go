@@ -2,6 +2,8 @@ package policy
 
 import (
 	"cmp"
+	"io/fs"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -21,6 +23,7 @@ type compiler struct {
 	diags     schema.Diagnostics
 	exprs     map[string]*project.Expr
 	limitKeys map[string]int
+	writable  *table // what the allows let anyone write, as they spell it; made when first needed
 }
 
 // Compile indexes the config's rules. The Policy must not be enforced if the diagnostics hold an error.
@@ -35,6 +38,7 @@ func Compile(cfg *schema.Config, projector *project.Projector) (*Policy, schema.
 	if network := c.scopes[schema.ScopeNetwork]; network != nil {
 		c.scope(schema.ScopeBrowser).inherits = network
 	}
+	c.lint()
 	c.diags.Sort()
 	return c.Policy, slices.Compact(c.diags) // a rule in two scopes makes each mistake twice
 }
@@ -213,7 +217,7 @@ func (c *compiler) parse(scopeName, field string, text schema.Text, stops bool) 
 func (c *compiler) matchers(scopeName, field string, text schema.Text, stops bool) ([]matcher, error) {
 	switch scopeName {
 	case schema.ScopeFilesystem:
-		globs, err := parseGlobs(text.Value, func(root string, whole bool) []string { return c.follow(root, whole, stops) })
+		globs, err := parseGlobs(text.Value, func(root string, whole bool) []string { return c.follow(root, whole, stops, text.Pos) })
 		matchers := make([]matcher, len(globs))
 		for i, g := range globs {
 			matchers[i] = g
@@ -239,7 +243,7 @@ func (c *compiler) matchers(scopeName, field string, text schema.Text, stops boo
 
 // follow returns the other spellings of a glob's literal root. What lets a call through follows links to
 // directories only: a file that is a link does not bring its target under the rule.
-func (c *compiler) follow(root string, whole, stops bool) []string {
+func (c *compiler) follow(root string, whole, stops bool, pos schema.Pos) []string {
 	if stops {
 		return project.Spellings(root)[1:]
 	}
@@ -251,5 +255,43 @@ func (c *compiler) follow(root string, whole, stops bool) []string {
 	if len(spellings) == 1 {
 		return nil
 	}
+	if link := c.plantable(root); link != "" {
+		c.diags.Warnf(pos, "%s is a link in a directory that the rules let a model write to, so it is not followed; name %s instead",
+			link, spellings[len(spellings)-1])
+		return nil
+	}
 	return []string{strings.TrimSuffix(spellings[len(spellings)-1], "/") + name}
+}
+
+// plantable returns a link on the way to root that a call could have put there, or "".
+func (c *compiler) plantable(root string) string {
+	if c.writable == nil {
+		c.writable = &table{}
+		for i := range c.cfg.Rules {
+			for _, r := range c.cfg.Rules[i].Allow {
+				if !slices.Contains(values(r.Action), project.Write) {
+					continue
+				}
+				for _, text := range r.Paths {
+					globs, _ := parseGlobs(text.Value, func(string, bool) []string { return nil }) // reported where the rule is compiled
+					for _, g := range globs {
+						c.writable.add(entry{matcher: g})
+					}
+				}
+			}
+		}
+	}
+	for p := root; strings.Count(p, "/") > 1; p = path.Dir(p) {
+		if info, err := os.Lstat(p); err != nil || info.Mode()&fs.ModeSymlink == 0 {
+			continue
+		}
+		dir := path.Dir(p)
+		q := &inquiry{call: &project.Call{}, subject: &project.Subject{Path: dir}}
+		for _, i := range c.writable.candidates(q, dir) {
+			if g := c.writable.entries[i].matcher.(*glob); g.wholeTree() && g.exact.match(q, dir) {
+				return p
+			}
+		}
+	}
+	return ""
 }

@@ -63,7 +63,7 @@ func (p *Policy) UsesHistory() bool { return p.usesHistory }
 // Listable reports whether the caller could ever be allowed, or asked about, the tool, prompt or resource
 // with this id. A resource id may be a URI template.
 func (p *Policy) Listable(caller *schema.Caller, scopeName, id string) bool {
-	if p.projector.Refuses(scopeName, id) {
+	if m := p.projector.MappingFor(scopeName, id); m != nil && m.Refuse != "" {
 		return false
 	}
 	sc := p.scopes[scopeName]
@@ -90,15 +90,17 @@ func (p *Policy) Listable(caller *schema.Caller, scopeName, id string) bool {
 			}
 		}
 	}
-	return possible || template != "" && sc.mayMatch(caller, template)
+	return possible || template != "" && sc.letsThrough(template, func(set *ruleSet) bool { return set.appliesTo(caller) })
 }
 
-// mayMatch reports whether a rule allows, or asks about, some text that the wildcard stands for.
-func (sc *scope) mayMatch(caller *schema.Caller, wildcard string) bool {
-	return slices.ContainsFunc(slices.Concat(sc.allows.entries, sc.stops.entries), func(e entry) bool {
+// letsThrough reports whether one of the chosen sets allows, or asks about, some name that the wildcard stands for.
+func (sc *scope) letsThrough(wildcard string, chosen func(*ruleSet) bool) bool {
+	matches := func(e entry) bool {
 		text, ok := e.matcher.(textPattern)
-		return ok && e.rule.effect != Deny && e.rule.set.appliesTo(caller) && overlap(string(text), wildcard)
-	})
+		return ok && e.rule.effect != Deny && chosen(e.rule.set) && overlap(string(text), wildcard)
+	}
+	return sc != nil && (slices.ContainsFunc(sc.defaults, chosen) ||
+		slices.ContainsFunc(sc.allows.entries, matches) || slices.ContainsFunc(sc.stops.entries, matches))
 }
 
 // overlap reports whether some text may match both patterns.

@@ -48,7 +48,7 @@ func (p *Policy) guard(q *inquiry) string {
 		return ""
 	}
 	// Removing a directory takes its contents along, whether or not the projection says so.
-	wide := s.Glob == "" && (s.Tree || s.Action == project.Delete)
+	wide := s.Local && s.Glob == "" && (s.Tree || s.Action == project.Delete)
 	for _, text := range q.spellings {
 		folded := q.fold(text)
 		for i := range p.protected {

@@ -138,7 +138,7 @@ func (e *entry) grantTree(q *inquiry) finding {
 // It returns the first that stop accepts, or else why it could not offer them all.
 func (q *inquiry) walk(stop func(p string) bool) (match, problem string) {
 	s := q.subject
-	if !s.Local {
+	if !s.Local || s.Unseen {
 		return "", "the gateway cannot look inside it"
 	}
 	top := s.Real
@@ -182,7 +182,7 @@ func (q *inquiry) walk(stop func(p string) bool) (match, problem string) {
 	return "", ""
 }
 
-// readDir returns up to limit entries. What has gone, or is closed to this user and so to the server, has none.
+// readDir returns up to limit entries. What has gone has none.
 func readDir(dir string, limit int) ([]fs.DirEntry, error) {
 	f, err := os.Open(withSlash(dir)) // the slash keeps a named pipe from being opened
 	if errors.Is(err, fs.ErrNotExist) {

@@ -23,6 +23,7 @@ const (
 	roleWorkDir // where a command runs
 	roleArgv    // what follows a command
 	roleShell   // what interprets a command
+	roleEnv     // a command's variables
 )
 
 func (r role) isPath() bool { return rolePath <= r && r <= roleDestination }
@@ -46,6 +47,7 @@ var conventions = sync.OnceValue(func() map[string]convention {
 		roleWorkDir:     "cwd workdir working_dir working_directory",
 		roleArgv:        "args arguments",
 		roleShell:       "shell",
+		roleEnv:         "env environment",
 	} {
 		for name := range strings.FieldsSeq(names) {
 			camel := name
@@ -102,9 +104,9 @@ func (r *run) conventional(scope string) {
 	pairTrees(r.out[before:])
 }
 
-// guardArguments holds the conventional arguments that m does not account for against the protection of the gateway's own files.
-func (r *run) guardArguments(m *mapping) {
-	r.hold, r.pos = Guarded, nil
+// holdArguments adds the conventional arguments that m does not account for, as subjects that need no allow.
+func (r *run) holdArguments(hold Hold, m *mapping) {
+	r.hold, r.pos = hold, nil
 	for _, arg := range r.env.members() {
 		if role, _ := roleOf(arg.key); role != roleNone && (m == nil || !m.covers(arg.key)) {
 			r.argument("", arg, m, 0)
@@ -167,10 +169,10 @@ func stringsOf(list rawjson.Value) (words []string, ok bool) {
 func (r *run) conventionalValue(scope string, role role, value string, m *mapping) {
 	isURL := role == roleURL || role.isPath() && hasAuthority(value) && !isFileURL(value)
 	switch {
-	case isURL && (r.hold == Checked || isFileURL(value)):
+	case isURL && (r.hold != Guarded || isFileURL(value)):
 		action := Read
-		if isFileURL(value) && r.hold == Guarded {
-			action = verbOf(r.call.Name).action()
+		if isFileURL(value) {
+			action = fileURLAction(r.call.Name, scope)
 		}
 		r.url(fieldURL.scopeUnder(scope), value, action)
 		if role == roleURL {
@@ -185,10 +187,13 @@ func (r *run) conventionalValue(scope string, role role, value string, m *mappin
 	case role == roleCommand && IsCustomScope(scope):
 		r.add(Subject{Scope: scope, Command: value, Action: verbOf(r.call.Name).action()})
 	case role == roleCommand:
-		r.shell(r.withArgv(value))
+		line := r.withArgv(value)
+		if r.shell(line); line != value && strings.Contains(strings.TrimSpace(value), " ") {
+			r.shell(value) // a server that takes a whole line may ignore the arguments beside it
+		}
 	default:
 		r.conventionalPath(role, value, r.own(r.site.baseDir))
-		if r.hold != Guarded || r.site.baseDir != "" || r.site.cwd == "" || isRooted(value) || m != nil && len(m.projections) > 0 {
+		if r.hold == Checked || r.site.baseDir != "" || r.site.cwd == "" || isRooted(value) || m != nil && len(m.projections) > 0 {
 			return
 		}
 		// Nothing says what the server resolves it against, so guard every likely reading.
@@ -197,6 +202,14 @@ func (r *run) conventionalValue(scope string, role role, value string, m *mappin
 			r.conventionalPath(role, value, r.own(root))
 		}
 	}
+}
+
+// fileURLAction is what a tool does with a file: URL. One that is mapped to the web can only fetch it.
+func fileURLAction(tool, scope string) string {
+	if scope == schema.ScopeNetwork || scope == schema.ScopeBrowser {
+		return Read
+	}
+	return verbOf(tool).action()
 }
 
 func (r *run) conventionalPath(role role, value, base string) {

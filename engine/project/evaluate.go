@@ -107,7 +107,7 @@ func (r *run) value(p *projection, value string, actions []string, recursive boo
 func describe(e *Expr, err error) error {
 	var wrong wrongType
 	switch {
-	case err == nil, errors.Is(err, ErrCaseVariant):
+	case err == nil, errors.Is(err, ErrCaseVariant), errors.As(err, new(unfit)):
 		return err
 	case err == errMissing, errors.As(err, &wrong): //nolint:errorlint // a wrapped one already names what is missing
 		return fmt.Errorf("%s %w, so the gateway cannot tell what the call would act on", e.source, err)
@@ -133,10 +133,7 @@ func pairTrees(subjects []Subject) {
 	}
 	for i := range subjects {
 		if s := &subjects[i]; source != nil && s.Recursive && s.Action == Write && s.Path != source.Path {
-			s.Tree, s.From = true, source.Real
-			if s.From == "" {
-				s.Local = false
-			}
+			s.Tree, s.From, s.Unseen = true, source.Real, source.Real == ""
 		}
 	}
 }

@@ -205,6 +205,11 @@ type wrongType string
 
 func (w wrongType) Error() string { return "is " + string(w) + ", not a string or a list of strings" }
 
+// unfit is a function's refusal of an argument, in words that need no context.
+type unfit string
+
+func (u unfit) Error() string { return string(u) }
+
 // askError is how ask(reason) leaves an expression.
 type askError string
 

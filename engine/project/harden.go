@@ -152,6 +152,7 @@ func functions() []expr.Option {
 		expr.Function("$flagged", flagged),
 		expr.Function("ask", func(a ...any) (any, error) { return nil, askError(fmt.Sprint(a...)) }),
 		expr.Function("shellJoin", shellJoin),
+		expr.Function("repository", repository),
 	}
 }
 
@@ -227,6 +228,29 @@ func shellJoin(a ...any) (any, error) {
 		words[i] = quoteWord(w)
 	}
 	return strings.Join(words, " "), nil
+}
+
+// repository gives owner/name in lower case. Servers paste these into an API's URL, so it refuses
+// any that could lead to another repository, and likewise the further parts of that URL that it is given.
+func repository(a ...any) (any, error) {
+	if len(a) < 2 {
+		return nil, errors.New("write repository(args.owner, args.repo)")
+	}
+	var names [2]string
+	for i := range names {
+		name, _ := a[i].(string)
+		if names[i] = strings.ToLower(name); !isASCII(name) || strings.Trim(name, ".") == "" ||
+			strings.Trim(names[i], "abcdefghijklmnopqrstuvwxyz0123456789-_.") != "" {
+			return nil, unfit("the owner and the repository must each be one plain name, as in octo-org and hello-world")
+		}
+	}
+	for _, part := range a[2:] {
+		text, _ := part.(string)
+		if hasDotDot(strings.NewReplacer("%2e", ".", "%2f", "/", "\t", "", "\n", "", "\r", "", "?", "/", "#", "/", " ", "/").Replace(strings.ToLower(text))) {
+			return nil, unfit(Quote(text) + " has a .. segment, which could lead out of the repository")
+		}
+	}
+	return names[0] + "/" + strings.TrimSuffix(names[1], ".git"), nil
 }
 
 // kindOf names a value's type as JSON would.

@@ -169,30 +169,35 @@ func IsCustomScope(scope string) bool {
 	return scope != "" && !slices.Contains(BuiltinScopes(), scope)
 }
 
-// ProjectedScopes returns each scope that a mapping or a preset projects to, with the first place that does.
-// It says of each whether every call of some tool has a subject there.
-func (p *Projector) ProjectedScopes() map[string]ScopeUse {
-	uses := map[string]ScopeUse{}
-	note := func(scope string, pos schema.Pos, always bool) {
-		if use, seen := uses[scope]; scope != "" && (!seen || always && !use.Always) {
-			uses[scope] = ScopeUse{pos, always}
-		}
-	}
+// ScopeUse is a mapping that projects to a scope.
+type ScopeUse struct {
+	Scope   string
+	Mapping *schema.Mapping
+	// Conventional says that arguments of any kind may be found, and Always that every call has a subject in the scope.
+	Conventional, Always bool
+}
+
+// ScopeUses lists what the mappings and presets project to, in order of precedence.
+func (p *Projector) ScopeUses() (uses []ScopeUse) {
 	for _, m := range p.mappings {
 		if m.conventional() {
-			note(m.Scope.Value, m.Pos, true)
+			uses = append(uses, ScopeUse{m.Scope.Value, m.Mapping, true, true})
 		}
 		for _, one := range m.projections {
-			note(one.scope, *one.pos, !one.optional && one.when == nil)
+			if one.when == nil || one.when.constant != false {
+				uses = append(uses, ScopeUse{one.scope, m.Mapping, false, !one.optional && one.when == nil})
+			}
 		}
 	}
 	return uses
 }
 
-// ScopeUse is where a scope is projected to, and whether that happens on every call.
-type ScopeUse struct {
-	Pos    schema.Pos
-	Always bool
+// MappingFor returns the mapping that decides a tool's or a prompt's subjects, or nil.
+func (p *Projector) MappingFor(scope, id string) *schema.Mapping {
+	if m := p.mapping(scope, id); m != nil {
+		return m.Mapping
+	}
+	return nil
 }
 
 // conventional reports whether the mapping relies on conventional argument names.

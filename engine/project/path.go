@@ -120,6 +120,9 @@ func (r *run) readings(abs string, s Subject) {
 		return
 	}
 	if !r.site.local || !onDisk(s.Path) {
+		if !r.site.local && hasDrive(s.Path) && hasShortName(s.Path) {
+			s.Refuse = fmt.Sprintf("the path %s has a short name, which could stand for any other; give the long one", Quote(s.Path))
+		}
 		if inHome := homeRelative(s.Path); inHome != "" {
 			s.Aliases = []string{inHome}
 		}

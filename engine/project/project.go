@@ -71,13 +71,15 @@ func (p *Projector) Project(c *Call, dst []Subject) []Subject {
 	defer r.env.Release()
 	switch {
 	case m == nil || p.fast:
-		r.guardArguments(nil)
+		r.holdArguments(Guarded, nil)
+	case m.Project == nil && !m.conventional(): // it only asks, and a person should not be asked about what a deny names
+		r.holdArguments(Mentioned, nil)
 	case m.conventional():
 		r.pos = &m.Pos
 		r.conventional(m.Scope.Value)
 	default:
 		r.project(m)
-		r.guardArguments(m)
+		r.holdArguments(Guarded, m)
 	}
 	return r.out
 }
@@ -119,12 +121,6 @@ func (p *Projector) Remote(c *Call, s Subject, dst []Subject) []Subject {
 	return r.out
 }
 
-// Refuses reports whether a mapping refuses every call of the tool or prompt.
-func (p *Projector) Refuses(scope, id string) bool {
-	m := p.mapping(scope, id)
-	return m != nil && m.Refuse != ""
-}
-
 // ArgumentsRead returns the top-level arguments that the call's subjects depend on, or all.
 func (p *Projector) ArgumentsRead(c *Call) (keys []string, all bool) {
 	m := p.mapping(c.Scope, c.ID)
@@ -143,7 +139,7 @@ func (p *Projector) ArgumentsRead(c *Call) (keys []string, all bool) {
 	}
 	if hasCommand || m != nil && slices.Contains(m.scopes(), schema.ScopeShell) {
 		for key := range c.Args.Members() {
-			if role, _ := roleOf(key); role == roleWorkDir || role == roleArgv || role == roleShell {
+			if role, _ := roleOf(key); role > roleCommand {
 				keys = append(keys, string(key))
 			}
 		}

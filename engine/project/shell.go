@@ -34,12 +34,6 @@ type script struct {
 	readsFile, reopens bool
 }
 
-// workDir is a directory that a command may run in.
-type workDir struct {
-	path     string // "" if there is not even a guess
-	declared bool   // by base_dir, an argument or cd; otherwise it is only where the server started
-}
-
 // shell adds the commands of a line, and the files and URLs that it names.
 func (r *run) shell(line string) {
 	// The script works on a copy, so that calls without a shell line keep their state off the heap.
@@ -59,38 +53,44 @@ func (r *run) shell(line string) {
 	if sc.readsFile && sc.reopens {
 		sc.ask(line, "it writes to a standard stream by name, which may reopen the file that it reads")
 	}
-	if *r = state; !slices.ContainsFunc(r.out[before:], func(s Subject) bool { return s.Hold == Checked }) {
+	if *r = state; !slices.ContainsFunc(r.out[before:], func(s Subject) bool { return s.Hold == Checked || s.Ask != "" }) {
 		r.refuse(schema.ScopeShell, "the line %s has no command", Quote(line))
 	}
 }
 
-// readSiblings takes the working directory and the shell from the arguments beside the command.
+// readSiblings takes the working directory, the shell and the variables from the arguments beside the command.
+// The server may ignore an argument that it does not know, so a directory adds to the usual one and does not replace it.
 func (sc *script) readSiblings() {
 	if sc.env == nil {
 		return
 	}
 	start := sc.dirs
-	var dirs []workDir
 	for _, m := range sc.env.members() {
 		role, instead := roleOf(m.key)
-		if role != roleWorkDir && role != roleShell || m.value.IsNull() {
+		if key := string(m.key); m.value.IsString() && (key == "directory" || key == "dir") {
+			role = roleWorkDir
+		}
+		if role != roleWorkDir && role != roleShell && role != roleEnv || m.value.IsNull() {
 			continue
 		}
 		switch value := m.value.Str(); {
 		case instead != "":
 			sc.refuse(schema.ScopeShell, "%v", caseVariant(m.key, instead))
+		case role == roleEnv && m.value.IsObject():
+			for name, value := range m.value.Members() {
+				sc.variable(string(name), word{text: value.Str()})
+			}
+		case role == roleEnv:
+			sc.ask(string(m.value), "the gateway cannot read these variables")
 		case role == roleWorkDir && !m.value.IsString():
 			sc.refuse(schema.ScopeShell, "the argument %s is not a string", Quote(string(m.key)))
 		case value == "":
 		case role == roleWorkDir:
 			sc.file(value, Subject{Action: Read, Hold: Mentioned})
-			dirs = union(dirs, sc.within(start, value))
+			sc.dirs = union(sc.dirs, sc.within(start, value))
 		case !isSystemShell(value):
 			sc.ask(value, "the gateway cannot read the language of this shell")
 		}
-	}
-	if dirs != nil {
-		sc.dirs = dirs
 	}
 }
 
@@ -360,47 +360,4 @@ func (sc *script) nested(root syntax.Node) {
 		return !ok
 	})
 	sc.depth--
-}
-
-func union(a, b []workDir) []workDir {
-	for _, dir := range b {
-		if !slices.Contains(a, dir) && len(a) <= maxShellDirs {
-			a = append(slices.Clip(a), dir)
-		}
-	}
-	return a
-}
-
-// within returns where target leads from each of dirs.
-func (sc *script) within(dirs []workDir, target string) (next []workDir) {
-	for _, dir := range dirs {
-		abs, err := sc.site.absolute(target, dir.path)
-		if len(abs) > maxPathBytes {
-			abs = ""
-		}
-		next = union(next, []workDir{{abs, err == nil && abs != "" && (dir.declared || isRooted(target))}})
-	}
-	return next
-}
-
-// changeDir follows cd, pushd and popd.
-func (sc *script) changeDir(name string, args []word) (why string) {
-	args = slices.DeleteFunc(slices.Clone(args), func(w word) bool { return IsOption(w.text) })
-	target := word{text: "~"}
-	if len(args) > 0 {
-		target = args[0]
-	}
-	sc.operand(target, Subject{Action: Read})
-	if name == "popd" || name == "pushd" && (len(args) == 0 || strings.HasPrefix(target.text, "+")) || len(args) > 1 ||
-		target.text == "-" || target.glob != "" || sc.inLoop && !isRooted(target.path()) {
-		return "the gateway cannot tell which directory it leads to"
-	}
-	if sc.inLoop {
-		why = "it changes the directory for the next turn of a loop"
-	}
-	sc.stayed, sc.dirs = union(sc.stayed, sc.dirs), sc.within(sc.dirs, target.path())
-	if len(union(sc.dirs, sc.stayed)) > maxShellDirs {
-		why = "it follows too many changes of directory; join them with &&, or use absolute paths"
-	}
-	return why
 }

@@ -89,6 +89,8 @@ type Subject struct {
 	Hold      Hold `json:"-"`
 	// Tree says that a recursive subject is a directory, will become one, or cannot be looked at.
 	Tree bool `json:"-"`
+	// Unseen says that what will arrive beneath Path cannot be looked at.
+	Unseen bool `json:"-"`
 	// Local says that Path is on this machine's disk, and Foreign that the subject came through [Projector.Remote].
 	Local, Foreign bool `json:"-"`
 	// BareWord marks an operand that names no existing file, and so may be no path at all.

@@ -50,3 +50,14 @@ func WindowsPath(p string) (string, error) {
 	}
 	return strings.Join(names, "/"), err
 }
+
+// hasShortName reports whether p has a name such as PROGRA~1.
+func hasShortName(p string) bool {
+	for name := range strings.SplitSeq(p, "/") {
+		stem, _, _ := strings.Cut(name, ".")
+		if at := strings.LastIndexByte(stem, '~'); at > 0 && at < len(stem)-1 && len(stem) <= 8 && strings.Trim(stem[at+1:], "0123456789") == "" {
+			return true
+		}
+	}
+	return false
+}
