@@ -113,7 +113,8 @@ func (l *loader) syntaxError(file File, err error) {
 	l.diags.Errorf(Pos{file.name, mark.Line, mark.Column}, "invalid YAML: %s; %s", message, syntaxHint(cause, line))
 }
 
-func syntaxHint(cause *yaml.LoadError, line string) string {
+// LineHint recognises what editors, merges and web pages leave in a line that does not parse. It may return "".
+func LineHint(line string) string {
 	text := strings.TrimLeft(line, " \t")
 	switch {
 	case strings.HasPrefix(text, "<<<<<<<"), strings.HasPrefix(text, "======="):
@@ -126,6 +127,14 @@ func syntaxHint(cause *yaml.LoadError, line string) string {
 		return "indent with spaces, not tabs"
 	case strings.ContainsAny(line, "\u00a0“”‘’"):
 		return "replace the typographic quotes or no-break spaces on this line with plain ones"
+	}
+	return ""
+}
+
+func syntaxHint(cause *yaml.LoadError, line string) string {
+	switch hint := LineHint(line); {
+	case hint != "":
+		return hint
 	case strings.Contains(cause.Message, "escape"), strings.Contains(cause.Message, "hex"):
 		return "put text that has backslashes in 'single quotes'"
 	case strings.Contains(cause.ContextMsg, "quoted scalar"):

@@ -130,8 +130,9 @@ func secretsInURL(text string) []string {
 func (l *loader) noteExpandedSecret(variable, value string, f *field, key string) {
 	named := f.secret || NamesSecret(variable) || f.sensitive && (NamesSecret(key) || !isOrdinary(value))
 	l.secrets = append(l.secrets, secretsIn(value, named)...)
-	if f.secret && strings.Contains(value, "://") {
-		l.secrets = append(l.secrets, value) // knowing a webhook's URL is enough to post to it
+	// Knowing a webhook's URL is enough to post to it. And here ${ is no reference, but part of a password.
+	if f.secret && strings.Contains(value, "://") || named && strings.Contains(value, "${") {
+		l.secrets = append(l.secrets, value)
 	}
 }
 

@@ -75,9 +75,10 @@ func (d *decoder) expand(n *yaml.Node, text string, f *field, key string) string
 func closingBrace(s string) int {
 	depth := 0
 	for i := 0; i < len(s) && depth < maxDefaultDepth; i++ {
-		if s[i] == '{' {
+		switch s[i] {
+		case '{':
 			depth++
-		} else if s[i] == '}' {
+		case '}':
 			if depth--; depth < 0 {
 				return i
 			}

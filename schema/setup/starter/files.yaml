@@ -1,0 +1,5 @@
+  - scope: filesystem
+    allow:
+      - action: [read, write]
+        paths: PATHS
+        when: namespace == "NS"

@@ -1,0 +1,4 @@
+  - scope: [network, browser]
+    allow:
+      # No wildcard reaches this machine or a private network. To allow those, name them: domain: localhost
+      - {domain: "*", when: namespace == "NS"}
