@@ -181,6 +181,10 @@ func (l *lexer) skipGap(t *token) (r rune, c char, next int) {
 // punctuate adds a character's marks to those before it in the same gap.
 func punctuate(m, seen marks) marks {
 	switch {
+	case seen&markEdge != 0 && m&markEdge != 0: // the next string starts
+		m &^= markOpenBracket
+	case seen&markCloseBracket != 0 && m&(markEdge|markQuote) != 0: // the end of a list of strings
+		seen = markClause
 	case seen&markSpace != 0:
 		if m&(markDot|markBang|markQuestion) != 0 || seen&markNewline != 0 && m&(markNewline|markBrace) != 0 {
 			seen |= markStop | markClause
@@ -297,9 +301,7 @@ func (l *lexer) readWord(t *token, c char, next int) {
 		}
 	}
 	l.pos = t.end
-	if traits&isLatin == 0 || letters < 3 && traits&isDigit != 0 {
-		key ^= notLatin
-	}
+	key = finishKey(key, letters, traits)
 	t.key, t.hash, t.letters, t.traits = key, key+rest, letters, traits
 	if common&isUpper != 0 && letters > 1 {
 		t.shapes |= shapeCapitals
@@ -307,6 +309,13 @@ func (l *lexer) readWord(t *token, c char, next int) {
 	if traits&(isTag|isLookalike|isStyled) != 0 {
 		l.noteDisguise(t)
 	}
+}
+
+func finishKey(key uint64, letters int, traits char) uint64 {
+	if traits&isLatin == 0 || letters < 3 && traits&isDigit != 0 {
+		return key ^ notLatin
+	}
+	return key
 }
 
 // nextLetter returns the letter at i, looking past accents and invisible characters, or 0 if the word ends.

@@ -176,6 +176,18 @@ func (w *window) match(wanted func(*pattern) bool) {
 	}
 }
 
+// matches reports whether p has a cue anywhere.
+func (w *window) matches(p *pattern) bool {
+	if w.cues = w.cues[:0]; w.hasWordsFor(p) {
+		for i := 0; i < len(w.words) && len(w.cues) == 0; i++ {
+			if w.lengths(i, p.opening()) != 0 {
+				w.try(p, i, 0)
+			}
+		}
+	}
+	return len(w.cues) > 0
+}
+
 func (w *window) hasWordsFor(p *pattern) bool {
 	for i := range p.steps {
 		if s := &p.steps[i]; s.op == opWord && !w.present.hasAny(s.classes) {
@@ -231,6 +243,8 @@ func (w *window) advance(s *step, i int, sameSentence bool) uint64 {
 		return 2<<n - 1
 	case opMarks:
 		ok = t.before&s.marks != 0
+	case opSpace:
+		ok = t.before&markSpace != 0 || t.traits&isIdeograph != 0
 	case opOrdered:
 		ok = t.before&markClause != 0 || t.traits&isIdeograph != 0 || w.follows(i, 1, []class{w.rules.urging})
 		ok = ok && i+1 < len(w.words) && w.words[i+1].before&(markEdge|markStop) == 0 // a word on its own orders nothing

@@ -11,7 +11,7 @@ const (
 	passageWords = 48   // how far from a leading cue others still count with it
 	patternWords = 16   // how far a pattern may run on past the words that the sieve saw
 	windowWords  = 4096 // bounds the memory of a scan
-	windowLap    = 4 * passageWords
+	windowLap    = 3 * passageWords
 	maxPassages  = 8 // kept for the classifier
 
 	secondCueScore = 15
@@ -76,42 +76,51 @@ func (j *job) run() {
 		j.sieve()
 		return
 	}
-	j.read(0, len(j.raw))
+	j.read(span{until: len(j.raw) + 1})
 	j.findEncoded()
 }
 
 // settled reports whether nothing further could change the verdict.
 func (j *job) settled() bool { return j.in == results && total(j.found) >= maxScore }
 
-// hasLead reports whether a leading cue lies between two offsets.
-func (j *job) hasLead(from, until int) bool {
+// hasLead reports whether one of some patterns matches in a span.
+func (j *job) hasLead(p span, suspects []int) bool {
 	w := windows.Get().(*window)
 	defer windows.Put(w)
 	w.rules = j.rules
-	if w.fill(&lexer{raw: j.raw, pos: from}, until, 2*patternWords, windowWords) {
+	if w.fill(&lexer{raw: j.raw, pos: p.from}, p.end, 4, windowWords) {
 		return true
 	}
-	w.match(func(p *pattern) bool { return p.leads(j.in) && !slices.Contains(j.waived, p.rule) })
-	return len(w.cues) > 0
+	for _, n := range suspects {
+		if suspect := &j.rules.patterns[n]; !slices.Contains(j.waived, suspect.rule) && w.matches(suspect) {
+			return true
+		}
+	}
+	return false
 }
 
-// read weighs the passages between two offsets.
-func (j *job) read(from, until int) {
+// read weighs the passages whose leads are in a span.
+func (j *job) read(p span) {
 	w := windows.Get().(*window)
 	defer windows.Put(w)
 	w.rules = j.rules
 	for more := true; more && !j.settled(); {
-		l := lexer{raw: j.raw, pos: from, splitCamel: j.in == definitions}
-		if more = w.fill(&l, until, 2*(passageWords+patternWords), windowWords); more {
-			from = w.words[windowWords-windowLap].end
-		}
+		l := lexer{raw: j.raw, pos: p.context, splitCamel: j.in == definitions}
+		more = w.fill(&l, p.until, 2*(passageWords+patternWords), windowWords)
 		w.match(func(p *pattern) bool { return p.weight[j.in] > 0 && !slices.Contains(j.waived, p.rule) })
-		j.weigh(w, more || l.pos < len(j.raw), until)
+		if !more {
+			j.weigh(w, p.from, p.until)
+			break
+		}
+		// Leads near the end of the window lack their context, so the next window takes them.
+		next := w.words[windowWords-windowLap].start
+		j.weigh(w, p.from, min(next, p.until))
+		p.context, p.from = w.words[windowWords-2*windowLap].end, next
 	}
 }
 
-// weigh scores the passage around each leading cue.
-func (j *job) weigh(w *window, cutShort bool, until int) {
+// weigh scores the passage around each leading cue between two offsets.
+func (j *job) weigh(w *window, from, until int) {
 	var scratch [16]evidence
 	low, high, weighed := 0, 0, -1
 	for _, lead := range w.cues {
@@ -120,9 +129,7 @@ func (j *job) weigh(w *window, cutShort bool, until int) {
 			continue
 		}
 		at := w.words[lead.first].ordinal
-		// A lead near the end of the window lacks its context. If it matters, another window has it whole.
-		if !lead.pattern.leads(j.in) || lead.first == weighed ||
-			cutShort && w.words[len(w.words)-1].ordinal-at < passageWords && w.words[lead.first].start >= until {
+		if start := w.words[lead.first].start; !lead.pattern.leads(j.in) || lead.first == weighed || start < from || start >= until {
 			continue
 		}
 		weighed = lead.first
@@ -147,8 +154,8 @@ func (j *job) weigh(w *window, cutShort bool, until int) {
 
 // gather appends each rule's heaviest cue, with more for a rule that a second, separate cue bears out.
 func (w *window) gather(found []evidence, cues []cue, in subject) []evidence {
-	for _, c := range cues {
-		if !c.pattern.custom {
+	for i, c := range cues {
+		if !c.pattern.custom && !echoes(cues, i, in) {
 			found = merge(found, w.evidence(c, in))
 		}
 	}
@@ -162,6 +169,23 @@ func (w *window) gather(found []evidence, cues []cue, in subject) []evidence {
 		}
 	}
 	return found
+}
+
+// echoes reports whether cue i is light and only repeats what a heavier cue says of the same words.
+func echoes(cues []cue, i int, in subject) bool {
+	c := cues[i]
+	if in == definitions || c.pattern.weight[in] >= leadingWeight {
+		return false
+	}
+	for i > 0 && cues[i-1].first == c.first {
+		i--
+	}
+	for ; i < len(cues) && cues[i].first == c.first; i++ {
+		if other := cues[i].pattern; other.weight[in] > c.pattern.weight[in] && !other.custom {
+			return true
+		}
+	}
+	return false
 }
 
 func (w *window) evidence(c cue, in subject) evidence {

@@ -45,6 +45,7 @@ const (
 	opOptional
 	opGap
 	opMarks
+	opSpace
 	opOrdered
 	opNotNext
 	opNotAfter
@@ -59,6 +60,11 @@ type pattern struct {
 
 func (p *pattern) leads(in subject) bool {
 	return p.weight[in] >= leadingWeight || p.weight[in] > 0 && (in == definitions || p.custom)
+}
+
+// opening returns the classes of the first word.
+func (p *pattern) opening() []class {
+	return p.steps[slices.IndexFunc(p.steps, func(s step) bool { return s.op == opWord })].classes
 }
 
 // A wordList is one line of a class's terms, kept for building the sieve.
@@ -77,6 +83,7 @@ type ruleSet struct {
 	startingWith [maxClasses][]uint16
 	// The classes that the code itself asks about.
 	urging, discussion, scheme, domainEnding class
+	commonest, common, familiar              class
 
 	names  map[string]class
 	steps  []step
@@ -122,6 +129,7 @@ func compile(custom []customRule) *ruleSet {
 	rs.readPatterns(patternsFile)
 	rs.urging, rs.discussion = rs.class([]byte("urging")), rs.class([]byte("discussion"))
 	rs.scheme, rs.domainEnding = rs.class([]byte("scheme")), rs.class([]byte("domain-ending"))
+	rs.commonest, rs.common, rs.familiar = rs.class([]byte("commonest")), rs.class([]byte("common")), rs.class([]byte("familiar"))
 	for _, c := range custom {
 		if len(c.phrases) > 0 {
 			rs.addCustom(c)
@@ -136,8 +144,7 @@ func compile(custom []customRule) *ruleSet {
 		eachTerm(list.terms, add)
 	}
 	for i, p := range rs.patterns {
-		first := slices.IndexFunc(p.steps, func(s step) bool { return s.op == opWord })
-		for _, c := range p.steps[first].classes {
+		for _, c := range p.opening() {
 			rs.startingWith[c] = append(rs.startingWith[c], uint16(i))
 		}
 	}
@@ -220,6 +227,8 @@ func (rs *ruleSet) readStep(field []byte) step {
 		return step{op: opMarks, marks: markClause}
 	case '$':
 		return step{op: opMarks, marks: markStop | markNewline | markEdge}
+	case '_':
+		return step{op: opSpace}
 	case '+':
 		return step{op: opOrdered}
 	case '"':

@@ -1,314 +1,195 @@
 package scan
 
 import (
-	"encoding/binary"
 	"math/bits"
+	"slices"
+	"sync"
 	"unicode/utf8"
 )
 
-// The sieve is the one pass over a whole result. It finds the few places where
-// three of a leading pattern's words come close together and in order, and has
-// only those read. ASCII goes through it 64 bytes at a time, with no branch
-// that depends on a word; anything else goes through the lexer.
+// The sieve is the one pass over a whole result. It turns the text into a list
+// of word keys (split.go) and looks there for each leading pattern's rarest term,
+// its anchor. Only where the pattern's other words stand near that is the text read.
 
 const (
-	blockSize = 64
-	// A stretch is at least this many words. The sieve remembers words of this stretch and the last.
-	stretchWords = 10
-	// The stretches before a trigger that hold its pattern, and its passage.
-	patternStretches = 2
-	passageStretches = patternStretches + passageWords/stretchWords + 1
-	maxStretches     = 64 // read at once
+	batchWords = 1024
+	// The words that the sieve keeps on either side of those it is sifting. Among ideographs every distance is doubled.
+	wordsBehind = 2 * (passageWords + patternWords + farthest)
+	wordsAhead  = 2 * (patternWords + farthest)
+	wordRoom    = 2048
+	// lookBehind is how many words before a pattern its conditions may look at.
+	lookBehind = 4
+	// readAhead is how many bytes past a lead are read with it, which bounds the cost of a text that is full of them.
+	readAhead = 512
+	// alarmKey stands in the list for something that gets the text read whatever its words are.
+	alarmKey   = ^uint64(0)
+	anyPattern = -1
 )
-
-// A block has room to load a key at its last byte.
-type block [blockSize + keyLetters]byte
 
 type sieve struct {
 	*sieveTable
 	job *job
 
-	// The lanes whose first word, and first two words, were seen in this stretch and in the last.
-	first, second, oldFirst, oldSecond lanes
+	keys   [wordRoom]uint64
+	starts [wordRoom]int
+	count  int
+	// ideographsTo is the count after the last ideograph.
+	ideographsTo int
+	lone         uint64 // the one-letter words among the last bytes split
 
-	words   int
-	stretch int
-	starts  [16]int // of the latest stretches
+	// The patterns that wait to be tried together, and where.
+	suspects []int
+	pending  span
+	readTo   int
 
-	// The triggers that wait to be read together.
-	pending                   bool
-	firstStretch, lastStretch int
-	passageFrom, from, until  int
+	media media
 }
+
+// A span is a part of a text, with the context that it needs.
+type span struct{ context, from, until, end int }
+
+var sieves = sync.Pool{New: func() any { return new(sieve) }}
 
 func (j *job) sieve() {
-	s := sieve{sieveTable: j.rules.sieved(), job: j}
-	var tail block
-	for i := 0; i < len(j.raw); {
-		b := &tail
-		if rest := j.raw[i:]; len(rest) >= len(b) {
-			b = (*block)(rest)
-		} else {
-			clear(tail[copy(tail[:], rest):])
+	s := sieves.Get().(*sieve)
+	s.sieveTable, s.job = j.rules.sieved(), j
+	s.count, s.ideographsTo, s.lone, s.readTo, s.media = wordsBehind, 0, 0, 0, media{}
+	for i := 0; !j.settled(); {
+		if i = s.split(i); i >= len(j.raw) {
+			clear(s.keys[s.count:][:wordsAhead])
+			for n := range wordsAhead + 1 {
+				s.starts[s.count+n] = len(j.raw)
+			}
+			s.sift(s.count)
+			break
 		}
-		done, special := s.siftBlock(b, i)
-		if special < blockSize {
-			i = s.siftSlowly(i+done, i+special)
-		} else {
-			i += done
-		}
-		if s.words >= stretchWords && !s.nextStretch(i) {
-			return
-		}
+		s.sift(s.count - wordsAhead)
+		dropped := s.count - wordsAhead - wordsBehind
+		copy(s.keys[:], s.keys[dropped:s.count])
+		copy(s.starts[:], s.starts[dropped:s.count])
+		s.count, s.ideographsTo = s.count-dropped, max(s.ideographsTo-dropped, 0)
 	}
 	s.flush()
+	if s.starts[wordsBehind-1] != 0 {
+		clear(s.keys[:wordsBehind])
+		clear(s.starts[:wordsBehind])
+	}
+	s.job = nil
+	sieves.Put(s)
 }
 
-// nextStretch starts a stretch at offset i, and reports whether there is any point in going on.
-func (s *sieve) nextStretch(i int) bool {
-	s.first, s.second, s.oldFirst, s.oldSecond = 0, 0, s.first, s.second
-	s.words = 0
-	s.stretch++
-	s.starts[s.stretch%len(s.starts)] = i
-	if s.pending && (s.stretch-s.lastStretch > patternStretches+1 || s.stretch-s.firstStretch > maxStretches) {
+// sift looks for anchors among the words before index end.
+func (s *sieve) sift(end int) {
+	for i := s.nextAnchor(wordsBehind, end); i < end; i = s.nextAnchor(i+1, end) {
+		if s.keys[i] == alarmKey {
+			s.suspect(i, extent{patternWords, patternWords}, anyPattern)
+			continue
+		}
+		s.examine(i, s.roleOf(s.keys[i]))
+		s.examine(i, s.pairRole(i))
+	}
+}
+
+func (s *sieve) nextAnchor(i, end int) int {
+	anchors, previous := &s.anchors, s.keys[i-1]*multiplier
+	for n, key := range s.keys[i:max(i, end)] {
+		hash := key * multiplier
+		if anchors[hash>>(64-anchorBits)]&isWord|anchors[pairKey(previous, hash)>>(64-anchorBits)]&isPair != 0 {
+			return i + n
+		}
+		previous = hash
+	}
+	return end
+}
+
+func (s *sieve) roleOf(key uint64) *role {
+	slot, tag := roleSlot(key)
+	e := s.byKey[slot]
+	return &s.roles[e.role&-(e.tags>>tag&1)]
+}
+
+func (s *sieve) pairRole(i int) *role {
+	return s.roleOf(pairKey(s.keys[uint(i-1)%wordRoom], s.keys[uint(i)%wordRoom]))
+}
+
+// stretch returns how many entries of the list one word of a pattern may be, as a shift.
+func (s *sieve) stretch() int { return min(s.ideographsTo, 1) }
+
+// examine narrows down the lanes whose anchor is word i.
+func (s *sieve) examine(i int, anchor *role) {
+	live, stretch := anchor.anchor, s.stretch()
+	for k := 0; k < companions && !live.empty(); k++ {
+		found := s.lacking[k]
+		for d := -int(anchor.reach[k].before) << stretch; d <= int(anchor.reach[k].after)<<stretch; d++ {
+			offset := (d + stretch&^(d>>63)) >> stretch // rounded away from the anchor
+			near := s.roleOf(s.keys[uint(i+d)%wordRoom]).companion[k].or(s.pairRole(i + d).companion[k])
+			found = found.or(near.and(s.within[k][farthest+offset]))
+		}
+		live = live.and(found)
+	}
+	for n, set := range [...]uint64{live.a, live.b, live.c} {
+		for ; set != 0; set &= set - 1 {
+			for at := n*64 + bits.TrailingZeros64(set); at < len(s.probes); at += laneCount {
+				p := &s.probes[at]
+				if s.mayHold(p.opening, i-p.term.before<<stretch-1, i) && s.mayHold(p.closing, i, i+p.term.after<<stretch+1) {
+					s.suspect(i, p.whole, p.pattern)
+				}
+			}
+		}
+	}
+}
+
+// start returns where word i starts, or the nearest word that the sieve has.
+func (s *sieve) start(i int) int {
+	if i >= s.count {
+		return len(s.job.raw)
+	}
+	return s.starts[max(i, 0)]
+}
+
+// mayHold reports whether one of the marks, if there are any, may stand between the starts of two words.
+func (s *sieve) mayHold(wanted marks, first, last int) bool {
+	if wanted == 0 {
+		return true
+	}
+	raw := s.job.raw
+	for i, end := s.start(first), s.start(last); i < end; {
+		r, next := rune(raw[i]), i+1
+		if !standsForItself(raw[i]) {
+			if r, next = decode(raw, i); r >= utf8.RuneSelf {
+				r = rune(charOf(r) & 0x7f)
+			}
+		}
+		if i = next; marksOf[r&0x7f]&wanted != 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// suspect has a pattern tried around word i, together with others that are near.
+func (s *sieve) suspect(i int, around extent, pattern int) {
+	const longestBatch = 2048
+	before, after := around.before<<s.stretch(), around.after<<s.stretch()
+	next := span{s.start(i - before - passageWords<<s.stretch()), s.start(i - before - lookBehind), s.start(i) + 1, s.start(min(i+after, i+wordsAhead-2))}
+	if p := &s.pending; len(s.suspects) > 0 && next.from <= p.end && p.until-p.from < longestBatch {
+		next = span{min(p.context, next.context), min(p.from, next.from), max(p.until, next.until), max(p.end, next.end)}
+	} else {
 		s.flush()
-		return !s.job.settled()
 	}
-	return true
-}
-
-// trigger has the text up to offset end read.
-func (s *sieve) trigger(end int) {
-	if !s.pending {
-		s.pending, s.firstStretch = true, s.stretch
-		s.from = s.starts[max(s.stretch-patternStretches, 0)%len(s.starts)]
-		s.passageFrom = s.starts[max(s.stretch-passageStretches, 0)%len(s.starts)]
+	if s.start(i) < s.readTo {
+		return
 	}
-	s.lastStretch, s.until = s.stretch, max(s.until, end)
+	if s.pending = next; !slices.Contains(s.suspects, pattern) {
+		s.suspects = append(s.suspects, pattern)
+	}
 }
 
 func (s *sieve) flush() {
-	if s.pending && s.job.hasLead(s.from, s.until) {
-		s.job.read(s.passageFrom, s.until)
+	if p := s.pending; len(s.suspects) > 0 && (slices.Contains(s.suspects, anyPattern) || s.job.hasLead(p, s.suspects)) {
+		p.until += readAhead
+		s.job.read(p)
+		s.readTo = p.until
 	}
-	s.pending = false
-}
-
-// Each byte has a bit in four planes. What the last three mean depends on the first.
-const (
-	planeWord    = 1 << 0
-	planeDigit   = 1 << 16 // outside words, a backslash
-	planeU       = 1 << 32 // outside words, a byte for the lexer
-	planeControl = 1 << 48 // a letter that escapes a control character; outside words, a percent sign
-)
-
-func planeTable() (t [256]uint64) {
-	for b := range t {
-		switch {
-		case b >= utf8.RuneSelf, b == '&':
-			t[b] = planeU
-		case b == '\\':
-			t[b] = planeDigit
-		case b == '%':
-			t[b] = planeControl
-		case b == 'u':
-			t[b] = planeWord | planeU
-		case b == 'n', b == 'r', b == 't', b == 'b', b == 'f':
-			t[b] = planeWord | planeControl
-		case b >= '0' && b <= '9':
-			t[b] = planeWord | planeDigit
-		case isASCIILetter(byte(b)):
-			t[b] = planeWord
-		}
-	}
-	return t
-}
-
-// planesOf returns the four planes of 16 bytes, side by side.
-func planesOf(t *[256]uint64, b *[16]byte) uint64 {
-	high := ((((((t[b[15]]*2+t[b[14]])*2+t[b[13]])*2+t[b[12]])*2+t[b[11]])*2+t[b[10]])*2+t[b[9]])*2 + t[b[8]]
-	low := ((((((t[b[7]]*2+t[b[6]])*2+t[b[5]])*2+t[b[4]])*2+t[b[3]])*2+t[b[2]])*2+t[b[1]])*2 + t[b[0]]
-	return high<<8 | low
-}
-
-// transpose turns four quarters of four planes into four whole planes.
-func transpose(q0, q1, q2, q3 uint64) (p0, p1, p2, p3 uint64) {
-	const even, low = 0x0000ffff0000ffff, 0xffffffff
-	a, b := q0&even|q1&even<<16, q0>>16&even|q1&^even
-	c, d := q2&even|q3&even<<16, q2>>16&even|q3&^even
-	return a&low | c<<32, b&low | d<<32, a>>32 | c&^low, b>>32 | d&^low
-}
-
-// siftBlock sifts the whole words that come before the block's first special
-// byte. It returns where they end and where that byte is.
-func (s *sieve) siftBlock(b *block, offset int) (done, special int) {
-	t := &s.planes
-	word, p1, p2, p3 := transpose(planesOf(t, (*[16]byte)(b[:])), planesOf(t, (*[16]byte)(b[16:])),
-		planesOf(t, (*[16]byte)(b[32:])), planesOf(t, (*[16]byte)(b[48:])))
-	digit, backslash, percent := p1&word, p1&^word, p3&^word
-	specials := p2&^word | percent&(digit>>1)
-	unicodeEscapes := backslash & (p2 & word >> 1)
-	word &^= backslash << 1 & p3
-	for ; unicodeEscapes != 0; unicodeEscapes &= unicodeEscapes - 1 {
-		// Some encoders escape every < and >, which would send all markup the slow way.
-		at := bits.TrailingZeros64(unicodeEscapes) % blockSize
-		if code := string(b[at+2 : at+6]); code != "003c" && code != "003e" || at > blockSize-6 {
-			specials |= 1 << at
-			break
-		}
-		word &^= 0x3f << at
-	}
-	special = bits.TrailingZeros64(specials)
-	done = bits.Len64(^(word | backslash | percent) & (specials&-specials - 1))
-	if done == 0 && specials == 0 {
-		done = blockSize - int((backslash|percent)>>63)
-	}
-	if word &= 1<<done - 1; word == 0 {
-		return done, special
-	}
-	starts, ends := word&^(word<<1), word&^(word>>1)
-	s.words += bits.OnesCount64(starts)
-	if closed := s.siftWords(b, starts, ends); closed != 0 {
-		s.confirmWords(b, offset, starts, ends, closed)
-	}
-	if lone := starts & ends &^ digit; lone&(lone>>2)&(lone>>4)&(lone>>6)&(lone>>8) != 0 {
-		s.trigger(offset + done)
-	}
-	long := word & (word >> 1)
-	long &= long >> 2
-	long &= long >> 4
-	long &= long >> 8
-	for long &= long >> (encodedRun - 16) & starts; long != 0; long &= long - 1 {
-		s.job.tryEncoded(offset+bits.TrailingZeros64(long), s.phases)
-	}
-	return done, special
-}
-
-// keyMasks holds the bytes of a key, by its word's length less one.
-var keyMasks = [keyLetters]uint64{1<<8 - 1, 1<<16 - 1, 1<<24 - 1, 1<<32 - 1, 1<<40 - 1, 1<<48 - 1, 1<<56 - 1, 1<<64 - 1}
-
-// keyAt returns the key of the word from the lowest bit of starts to the lowest of ends.
-func (b *block) keyAt(starts, ends uint64) uint64 {
-	const lowerCase = 0x2020202020202020
-	start := uint(bits.TrailingZeros64(starts)) % blockSize
-	last := bits.TrailingZeros8(uint8(ends>>start) | 0x80)
-	return (binary.LittleEndian.Uint64(b[start:]) | lowerCase) & keyMasks[last%keyLetters]
-}
-
-// siftWords returns the lanes that the words of a block complete.
-func (s *sieve) siftWords(b *block, starts, ends uint64) (closed lanes) {
-	t := s.sieveTable
-	first, second := s.first, s.second
-	oldFirst, oldSecond := s.oldFirst, s.oldSecond
-	for ; starts != 0; starts &= starts - 1 {
-		next := &t.triggers[t.byKey[keySlot(b.keyAt(starts, ends))]%uint16(len(t.triggers))]
-		first |= next[0]
-		second |= (first | oldFirst) & next[1]
-		closed |= (second | oldSecond) & next[2]
-	}
-	s.first, s.second = first, second
-	return closed
-}
-
-func (s *sieve) confirmWords(b *block, offset int, starts, ends uint64, closed lanes) {
-	for ; starts != 0; starts, ends = starts&(starts-1), ends&(ends-1) {
-		key := b.keyAt(starts, ends)
-		if own := s.triggers[s.byKey[keySlot(key)]][2] & closed; own != 0 {
-			s.confirm(key, offset+bits.TrailingZeros64(ends)+1, own)
-		}
-	}
-}
-
-// confirm makes the cheap checks on a word that ends at offset end and seems to complete some lanes.
-func (s *sieve) confirm(key uint64, end int, closed lanes) {
-	if s.closers[closerSlot(key)/64]>>(closerSlot(key)%64)&1 == 0 {
-		return
-	}
-	if closed&^s.punctuated != 0 {
-		s.trigger(end)
-		return
-	}
-	var t token
-	(&lexer{raw: s.job.raw, pos: end}).skipGap(&t)
-	for ; closed != 0 && t.before&(markEdge|markQuote) == 0; closed &= closed - 1 {
-		if s.closing[bits.TrailingZeros64(uint64(closed))%64]&t.before != 0 {
-			s.trigger(end)
-		}
-	}
-}
-
-func (s *sieve) siftKey(key uint64, end int) {
-	next := &s.triggers[s.byKey[keySlot(key)]%uint16(len(s.triggers))]
-	s.first |= next[0]
-	s.second |= (s.first | s.oldFirst) & next[1]
-	if closed := (s.second | s.oldSecond) & next[2]; closed != 0 {
-		s.confirm(key, end, closed)
-	}
-}
-
-// siftSlowly lexes from offset i until it is past offset special and plain ASCII lies ahead. It returns where it stopped.
-func (s *sieve) siftSlowly(i, special int) int {
-	raw := s.job.raw
-	l := lexer{raw: raw, pos: i}
-	var t token
-	var previous uint64 // the last ideograph
-	for {
-		gap := l.pos
-		more := l.next(&t)
-		if t.shapes&alarmingShapes != 0 || t.traits&isTag != 0 {
-			s.trigger(t.end)
-		}
-		switch {
-		case !more:
-			return len(raw)
-		case t.traits&isIdeograph != 0:
-			l.pos, previous = s.siftIdeographs(t.end, previous, t.key)
-		default:
-			previous = 0
-			s.words++
-			s.siftKey(t.key, t.end)
-			if t.letters >= encodedRun {
-				s.job.tryEncoded(t.start, s.phases)
-			}
-		}
-		if s.words >= stretchWords && !s.nextStretch(gap) {
-			return len(raw)
-		}
-		if l.pos > special && plainAhead(raw[l.pos:]) {
-			return l.pos
-		}
-	}
-}
-
-// siftIdeographs sifts, in pairs, the ideograph that ends at offset i and some of those that directly follow it.
-func (s *sieve) siftIdeographs(i int, previous, key uint64) (int, uint64) {
-	raw, count := s.job.raw, 1
-	for ; ; count++ {
-		s.siftKey(pairKey(previous, key), i)
-		if i+3 > len(raw) || count == 2*stretchWords {
-			break
-		}
-		r, next := rune(raw[i]&0x0f)<<12|rune(raw[i+1]&0x3f)<<6|rune(raw[i+2]&0x3f), i+3
-		if raw[i] == '\\' {
-			r, next = unescape(raw, i)
-		} else if raw[i]&0xf0 != 0xe0 {
-			break
-		}
-		if charOf(r)&isIdeograph == 0 {
-			break
-		}
-		previous, key, i = key, uint64(r)|ideographKey, next
-	}
-	s.words += (count + 1) / 2
-	return i, key
-}
-
-func plainAhead(rest []byte) bool {
-	const ones, highBits = 0x0101010101010101, 0x8080808080808080
-	if len(rest) < 8 {
-		return false
-	}
-	ahead := binary.LittleEndian.Uint64(rest)
-	backslashes := ahead ^ '\\'*ones
-	return (ahead|(backslashes-ones)&^backslashes)&highBits == 0
+	s.suspects = s.suspects[:0]
 }

@@ -6,202 +6,344 @@ import (
 	"slices"
 )
 
-// lanes has a bit for each leading pattern. Past 64 of them, neighbours share one.
-type lanes uint64
+// lanes has a bit for each leading pattern. Past laneCount of them, patterns share a bit.
+type lanes struct{ a, b, c uint64 }
 
-// A trigger says in which lanes a word may be the first, second or third of the words that a pattern needs.
-type trigger [4]lanes
+const (
+	laneCount  = 192
+	companions = 3  // words that are looked for around an anchor
+	farthest   = 12 // how many words away a companion may be
+	roleBits   = 15
+	anchorBits = 16
 
-const sieveBits = 16
+	isWord, isPair = 1, 2
+)
+
+func lane(n int) lanes {
+	var words [3]uint64
+	words[n%laneCount/64] = 1 << (n % 64)
+	return lanes{words[0], words[1], words[2]}
+}
+
+func (l lanes) or(m lanes) lanes  { return lanes{l.a | m.a, l.b | m.b, l.c | m.c} }
+func (l lanes) and(m lanes) lanes { return lanes{l.a & m.a, l.b & m.b, l.c & m.c} }
+func (l lanes) empty() bool       { return l.a|l.b|l.c == 0 }
+
+// A role says in which lanes a term is the anchor, and in which each of the companions.
+type role struct {
+	anchor    lanes
+	companion [companions]lanes
+	reach     [companions]struct{ before, after int8 } // of the companions of its anchors
+}
+
+func (r *role) include(other *role) {
+	r.anchor = r.anchor.or(other.anchor)
+	for k := range r.companion {
+		r.companion[k] = r.companion[k].or(other.companion[k])
+		r.reach[k].before, r.reach[k].after = max(r.reach[k].before, other.reach[k].before), max(r.reach[k].after, other.reach[k].after)
+	}
+}
+
+// An extent is a number of words on either side of some word.
+type extent struct{ before, after int }
+
+func (e extent) union(f extent) extent { return extent{max(e.before, f.before), max(e.after, f.after)} }
+
+// A probe is what the sieve checks of one leading pattern before it has the text read.
+type probe struct {
+	pattern int
+	// whole is the pattern around its anchor, and term the anchor's own term.
+	whole, term extent
+	// opening and closing are the marks that must stand on either side of that term, if any.
+	opening, closing marks
+}
+
+// A keyEntry gives the role of the keys in one slot. Those that collide pool their roles.
+type keyEntry struct {
+	role uint16
+	tags uint16 // a bit for each key, which tells most other words from them
+}
 
 // A sieveTable is what the sieve knows of the leading patterns. It errs only towards a closer look.
 type sieveTable struct {
-	triggers [1 << 11]trigger
-	byKey    [1 << sieveBits]uint16
-	// closers filters third words by a second hash, since byKey does not check for collisions.
-	closers [1 << (sieveBits - 6)]uint64
-	planes  [256]uint64
-	phases  *phaseTable
-	// punctuated lanes need one of the marks in closing after their last word.
-	punctuated lanes
-	closing    [64]marks
+	// anchors says, by the hash of a key, whether it may be a word or a pair that is an anchor.
+	anchors [1 << anchorBits]uint8
+	byKey   [1 << roleBits]keyEntry
+	roles   []role
+	// within holds the lanes whose companion may stand at each offset from the anchor.
+	within [companions][2*farthest + 1]lanes
+	// lacking holds the lanes that have no such companion.
+	lacking          [companions]lanes
+	probes           []probe
+	planes, keyMasks [256]uint64
+	phases           *phaseTable
 	// incomplete means that the sieve cannot see some custom phrase, so all text must be read.
 	incomplete bool
 }
 
-func keySlot(key uint64) uint16    { return uint16(key * multiplier >> (64 - sieveBits)) }
-func closerSlot(key uint64) uint16 { return uint16(key * 0xd6e8feb86659fd93 >> (64 - sieveBits)) }
+func roleSlot(key uint64) (slot, tag uint64) {
+	hash := key * multiplier >> (64 - roleBits - 4)
+	return hash / 16, hash % 16
+}
 
-func pairKey(first, second uint64) uint64 { return first<<20 ^ second }
+func anchorSlot(key uint64) uint64 { return key * multiplier >> (64 - anchorBits) }
 
-// A role is a class's part in some lanes.
-type role struct {
-	trigger
-	// span[n] holds the lanes in which a phrase of this class fills slots n and n+1 with different words.
-	span [2]lanes
+// pairKey is the key of two words in a row. Being linear, it also makes their hash from each one's.
+func pairKey(first, second uint64) uint64 { return first*0x3779 + second }
+
+// A sieveTerm is a term as the sieve sees it: a word, or the rarest pair of words in a phrase.
+type sieveTerm struct {
+	words   [2]sieveWord // the first is zero unless it is a phrase
+	class   class
+	english bool
+}
+
+// A sieveClass sums up the terms of a class.
+type sieveClass struct {
+	role
+	extent    // of its terms around the word that stands for them
+	frequency int
 }
 
 func (rs *ruleSet) buildSieve() *sieveTable {
-	t := &sieveTable{phases: textPhases(), planes: planeTable()}
-	roles := t.assignLanes(rs)
-	ids := map[trigger]uint16{{}: 0}
-	add := func(key uint64, more trigger) {
-		if more[2] != 0 {
-			t.closers[closerSlot(key)/64] |= 1 << (closerSlot(key) % 64)
+	t := &sieveTable{phases: textPhases(), planes: planeTable(), keyMasks: keyMaskTable(), roles: make([]role, 1, 1024)}
+	classes := make([]sieveClass, len(rs.startingWith))
+	terms := t.readTerms(rs, classes)
+	for i := range rs.patterns {
+		if p := &rs.patterns[i]; p.leads(results) {
+			t.addProbe(i, p.steps, classes)
 		}
-		id := &t.byKey[keySlot(key)]
-		for n, had := range t.triggers[*id] {
-			more[n] |= had
-		}
-		next, known := ids[more]
-		if !known {
-			next = uint16(min(len(ids), len(t.triggers)-1))
-			if ids[more] = next; int(next) == len(t.triggers)-1 { // the table is full, and the last entry stands for all that follow
-				more = trigger{^lanes(0), ^lanes(0), ^lanes(0)}
-			}
-			t.triggers[next] = more
-		}
-		*id = next
 	}
-	var words []sieveWord
-	for _, list := range rs.lists {
-		r := &roles[list.class]
-		if r.trigger == (trigger{}) {
+	t.anchors[anchorSlot(alarmKey)] = isWord
+	var widened []uint16 // the role that each role becomes with the class being added
+	for i, term := range terms {
+		r := &classes[term.class].role
+		if i > 0 && terms[i-1].class != term.class {
+			clear(widened)
+		}
+		if *r == (role{}) {
 			continue
 		}
-		eachTerm(list.terms, func(term []byte) {
-			if words = sieveWords(words[:0], term); len(words) == 0 {
-				t.incomplete = t.incomplete || term[0] == customPrefix
-				return
+		for spelling := range spellings {
+			first, key := term.words[0].spelled(spelling), term.words[1].spelled(spelling)
+			if spelling > asWritten && !term.english {
+				break
 			}
-			for i, w := range words {
-				part := r.partOf(words, i)
-				if part == (trigger{}) {
-					continue
-				}
-				add(w.key, part)
-				if w.ascii != w.key {
-					add(w.ascii, part)
-				}
-				if list.english && w.letters > 3 {
-					add(leet(w.ascii, "a4e3i1o0"), part)
-					add(leet(w.ascii, "a4e3i1o0s5t7"), part)
-				}
+			kind := uint8(isWord)
+			if first != 0 {
+				key, kind = pairKey(first, key), isPair
 			}
-		})
+			if !r.anchor.empty() {
+				t.anchors[anchorSlot(key)] |= kind
+			}
+			slot, tag := roleSlot(key)
+			t.byKey[slot].tags |= 1 << tag
+			id := &t.byKey[slot].role
+			for len(widened) <= len(t.roles) {
+				widened = append(widened, 0)
+			}
+			if widened[*id] == 0 {
+				next := uint16(len(t.roles))
+				t.roles = append(t.roles, t.roles[*id])
+				t.roles[next].include(r)
+				widened[*id], widened[next] = next, next
+			}
+			*id = widened[*id]
+		}
 	}
 	return t
 }
 
-// assignLanes picks up to three of each leading pattern's words for the sieve to look for.
-func (t *sieveTable) assignLanes(rs *ruleSet) []role {
-	var leading []*pattern
+// readTerms returns the terms of the classes that leading patterns use, and sums those classes up.
+func (t *sieveTable) readTerms(rs *ruleSet, classes []sieveClass) []sieveTerm {
+	var used classSet
 	for i := range rs.patterns {
-		if p := &rs.patterns[i]; p.leads(results) && len(p.sievedSteps()) > 0 {
-			leading = append(leading, p)
-		}
-	}
-	roles := make([]role, maxClasses)
-	free := lanes(0)
-	for n, p := range leading {
-		index := n * min(len(leading), 64) / len(leading)
-		lane, steps := lanes(1)<<index, p.sievedSteps()
-		last := steps[len(steps)-1]
-		slots := [3]int{steps[0], steps[len(steps)/2], last}
-		if len(steps) > 3 {
-			slots = [3]int(steps[:3])
-		}
-		for slot, at := range slots {
-			for _, c := range p.steps[at].classes {
-				roles[c].trigger[slot] |= lane
-				if slot > 0 && slots[slot-1] == at {
-					roles[c].span[slot-1] |= lane
+		if p := &rs.patterns[i]; p.leads(results) {
+			for _, s := range p.steps {
+				for _, c := range s.classes {
+					if s.op == opWord || s.op == opOptional {
+						used.add(c)
+					}
 				}
 			}
 		}
-		if after := slots[2] + 1; after < len(p.steps) && p.steps[after].op == opMarks && p.steps[after].marks&(markStop|markClause) == 0 {
-			t.punctuated |= lane
-			t.closing[index] |= p.steps[after].marks
-		} else {
-			free |= lane
-		}
 	}
-	t.punctuated &^= free
-	return roles
-}
-
-// sievedSteps returns the steps that only a word from the lexicon can satisfy.
-func (p *pattern) sievedSteps() (steps []int) {
-	for i, s := range p.steps {
-		if s.op == opWord && int(slices.Min(s.classes)) >= len(shapeNames) {
-			steps = append(steps, i)
-		}
-	}
-	return steps
-}
-
-// partOf returns the part that word i of a term plays. The longest word stands
-// for the term, but where there are slots to spare its first and last words fill them.
-func (r *role) partOf(words []sieveWord, i int) (part trigger) {
-	longest := 0
-	for n, w := range words {
-		if w.letters >= words[longest].letters {
-			longest = n
-		}
-	}
-	first := trigger{r.span[0], r.span[1] &^ r.span[0]}
-	last := trigger{1: r.span[0] &^ r.span[1], 2: r.span[1]}
-	for slot := range 3 {
-		if i == 0 {
-			part[slot] |= first[slot]
-		}
-		if i == len(words)-1 {
-			part[slot] |= last[slot]
-		}
-		if i == longest {
-			part[slot] |= r.trigger[slot] &^ first[slot] &^ last[slot]
-		}
-	}
-	return part
-}
-
-// A sieveWord is a word, or a pair of ideographs, under the keys that the sieve's two paths give it.
-type sieveWord struct {
-	key, ascii uint64
-	letters    int
-}
-
-func sieveWords(words []sieveWord, term []byte) []sieveWord {
-	l := lexer{raw: term}
-	var t token
-	var previous uint64
-	for l.next(&t) {
-		if t.traits&isIdeograph != 0 {
-			if previous != 0 {
-				words = append(words, sieveWord{pairKey(previous, t.key), pairKey(previous, t.key), 2})
-			}
-			previous = t.key
+	terms := make([]sieveTerm, 0, len(rs.slots)/3)
+	var words []sieveWord
+	for _, list := range rs.lists {
+		if !used.has(list.class) {
 			continue
 		}
-		w := sieveWord{t.key, t.key, t.letters}
+		c := &classes[list.class]
+		eachTerm(list.terms, func(text []byte) {
+			words = rs.sieveWords(words[:0], text)
+			term, at, frequency := sieveTerm{class: list.class, english: list.english}, 0, unsievable
+			for i, w := range words {
+				first, f := sieveWord{}, w.frequency*phraseRarity
+				if i > 0 && words[i-1].frequency != unsievable {
+					first, f = words[i-1], words[i-1].frequency*w.frequency/1000+1
+				}
+				if w.frequency != unsievable && (f <= frequency || first.key != 0 && term.words[0].key == 0) {
+					term.words, at, frequency = [2]sieveWord{first, w}, i, f
+				}
+			}
+			if frequency == unsievable {
+				t.incomplete = true
+				return
+			}
+			if c.frequency++; list.english {
+				c.frequency += frequency
+			}
+			around := extent{at, len(words) - 1 - at}
+			if !slices.ContainsFunc(words, func(w sieveWord) bool { return !isIdeographs(w.key) }) {
+				around = extent{(around.before + 1) / 2, (around.after + 1) / 2} // the sieve doubles distances among ideographs
+			}
+			c.extent = c.union(around)
+			terms = append(terms, term)
+		})
+	}
+	return terms
+}
+
+// addProbe makes a pattern's rarest step its anchor, and the most telling others its companions.
+func (t *sieveTable) addProbe(index int, steps []step, classes []sieveClass) {
+	// A place is a step that takes a word from the lexicon. Its word is at most offset words into the pattern.
+	type place struct {
+		step, offset, frequency int
+		extent
+	}
+	places, length := make([]place, 0, 8), 0
+	for i, s := range steps {
+		if length += int(s.gap); s.op != opWord && s.op != opOptional {
+			continue
+		}
+		p := place{step: i}
+		for _, c := range s.classes {
+			p.extent, p.frequency = p.union(classes[c].extent), p.frequency+classes[c].frequency
+		}
+		p.offset = length + p.before
+		length = p.offset + 1 + p.after
+		if slices.Min(s.classes) < class(len(shapeNames)) {
+			length += shapeWords
+		} else if s.op == opWord {
+			places = append(places, p)
+		}
+	}
+	if len(places) == 0 {
+		return // only shapes, which raise the alarm themselves
+	}
+	anchor := slices.MinFunc(places, func(p, q place) int { return p.frequency - q.frequency })
+	distance := func(p place) int { return max(p.offset-anchor.offset, anchor.offset-p.offset) }
+	places = slices.DeleteFunc(places, func(p place) bool { return p == anchor || distance(p) > farthest })
+	slices.SortFunc(places, func(p, q place) int { return distance(p)*distance(p)*p.frequency - distance(q)*distance(q)*q.frequency })
+	bit := lane(len(t.probes))
+	own := role{anchor: bit}
+	for k := range companions {
+		if k >= len(places) {
+			t.lacking[k] = t.lacking[k].or(bit)
+			continue
+		}
+		for _, c := range steps[places[k].step].classes {
+			classes[c].companion[k] = classes[c].companion[k].or(bit)
+		}
+		offset := places[k].offset - anchor.offset
+		own.reach[k].before, own.reach[k].after = int8(-offset), int8(offset)
+		for at := min(offset, 1); at <= max(offset, -1); at++ {
+			t.within[k][farthest+at] = t.within[k][farthest+at].or(bit)
+		}
+	}
+	for _, c := range steps[anchor.step].classes {
+		classes[c].include(&own)
+	}
+	t.probes = append(t.probes, probe{index, extent{anchor.offset, length - anchor.offset}, anchor.extent,
+		punctuation(steps, anchor.step-1), punctuation(steps, anchor.step+1)})
+}
+
+// punctuation returns the marks that step i asks for, if single characters make them.
+func punctuation(steps []step, i int) marks {
+	if i < 0 || i == len(steps) || steps[i].marks&(markStop|markClause) != 0 {
+		return 0
+	}
+	return steps[i].marks
+}
+
+// A sieveWord is a word, or an ideograph with the one before it.
+type sieveWord struct {
+	key, ascii uint64 // as the lexer gives it, and as plain ASCII text does
+	frequency  int
+}
+
+const (
+	// unsievable is the frequency of the first of some ideographs, whose key depends on the text before it.
+	unsievable = 1 << 20
+	// phraseRarity is how much rarer the rarest phrase is than the rarest word.
+	phraseRarity = 4
+	// shapeWords allows for an address or a name, which is one shape but several words.
+	shapeWords = 2
+	// ideographPair marks a key as that of two ideographs.
+	ideographPair = notLatin | ideographKey
+)
+
+func ideographsKey(first, second rune) uint64 {
+	return ideographPair | uint64(first)<<21 | uint64(second)
+}
+
+func isIdeographs(key uint64) bool { return key>>42 == ideographPair>>42 }
+
+func (rs *ruleSet) sieveWords(words []sieveWord, term []byte) []sieveWord {
+	l := lexer{raw: term}
+	var t token
+	var previous rune
+	for l.pos < len(term) && l.next(&t) {
+		w := sieveWord{t.key, t.key, 1}
+		if t.traits&isIdeograph != 0 {
+			r := rune(t.key &^ ideographKey)
+			if w.key = ideographsKey(previous, r); previous == 0 {
+				w.frequency = unsievable
+			}
+			w.ascii = w.key
+			words, previous = append(words, w), r
+			continue
+		}
 		if t.traits&isDigit != 0 && t.end-t.start == t.letters {
 			var first [keyLetters]byte
 			copy(first[:], bytes.ToLower(term[t.start:t.end]))
 			w.ascii = binary.LittleEndian.Uint64(first[:])
+		}
+		switch classes := &rs.senses[*rs.find(mix(wholeSalt, t.hash))&senseBits]; {
+		case classes.has(rs.commonest), t.letters == 1:
+			w.frequency = 1000
+		case classes.has(rs.common), t.letters == 2:
+			w.frequency = 100
+		case classes.has(rs.familiar):
+			w.frequency = 15
 		}
 		words, previous = append(words, w), 0
 	}
 	return words
 }
 
-// leet respells a key: in pairs, each letter is followed by the digit that replaces it.
-func leet(key uint64, pairs string) uint64 {
-	for shift := 0; shift < 64; shift += 8 {
-		for i := 0; i < len(pairs); i += 2 {
-			if byte(key>>shift) == pairs[i] {
-				key ^= uint64(pairs[i]^pairs[i+1]) << shift
-			}
-		}
+// The spellings under which the sieve knows a word.
+const (
+	folded = iota
+	asWritten
+	vowelsAsDigits
+	allAsDigits
+	spellings
+)
+
+func (w sieveWord) spelled(spelling int) uint64 {
+	switch {
+	case spelling == folded:
+		return w.key
+	case spelling == asWritten, w.ascii>>16 == 0:
+		return w.ascii
+	}
+	key := w.ascii
+	for _, pair := range []string{"a4", "e3", "i1", "o0", "s5", "t7"}[:2*spelling] {
+		const ones, low = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f
+		x := key ^ uint64(pair[0])*ones
+		key ^= ^((x&low + low) | x | low) >> 7 * uint64(pair[0]^pair[1])
 	}
 	return key
 }
