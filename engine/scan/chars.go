@@ -45,12 +45,18 @@ const (
 var knownChars [0x20000]atomic.Uint32
 
 func charOf(r rune) char {
-	if uint32(r) < uint32(len(knownChars)) {
-		if c := knownChars[r].Load(); c != 0 {
-			return char(c)
-		}
+	if c := knownChar(r); c != 0 {
+		return c
 	}
 	return learn(r)
+}
+
+// knownChar is the part of charOf that is small enough to inline. It returns 0 for a character not yet met.
+func knownChar(r rune) char {
+	if uint32(r) < uint32(len(knownChars)) {
+		return char(knownChars[r].Load())
+	}
+	return 0
 }
 
 func learn(r rune) char {

@@ -9,7 +9,7 @@ import (
 // A class is a group of words that play the same part in a sentence. The first are the shapes.
 type class uint16
 
-const maxClasses = 512
+const maxClasses = 704
 
 type classSet [maxClasses / 64]uint64
 

@@ -79,6 +79,7 @@ type ruleSet struct {
 	lexicon
 	patterns []pattern
 	lists    []wordList
+	classes  int
 	// startingWith holds, for each class, the patterns whose first word may be of it.
 	startingWith [maxClasses][]uint16
 	// The classes that the code itself asks about.
@@ -148,7 +149,7 @@ func compile(custom []customRule) *ruleSet {
 			rs.startingWith[c] = append(rs.startingWith[c], uint16(i))
 		}
 	}
-	rs.names = nil
+	rs.classes, rs.names = len(rs.names), nil
 	rs.sieved = sync.OnceValue(rs.buildSieve)
 	return rs
 }

@@ -85,16 +85,22 @@ func (s *sieve) sift(end int) {
 			s.suspect(i, extent{patternWords, patternWords}, anyPattern)
 			continue
 		}
-		s.examine(i, s.roleOf(s.keys[i]))
-		s.examine(i, s.pairRole(i))
+		word, pair := s.roleOf(s.keys[i]), s.pairRole(i)
+		for n := range s.groups {
+			if g := &s.groups[n]; g.roles[word].anchor|g.roles[pair].anchor != 0 {
+				anchor := g.roles[word]
+				anchor.include(&g.roles[pair])
+				s.examine(i, g, &anchor)
+			}
+		}
 	}
 }
 
 func (s *sieve) nextAnchor(i, end int) int {
-	anchors, previous := &s.anchors, s.keys[i-1]*multiplier
+	t, previous := s.sieveTable, s.keys[i-1]*multiplier
 	for n, key := range s.keys[i:max(i, end)] {
 		hash := key * multiplier
-		if anchors[hash>>(64-anchorBits)]&isWord|anchors[pairKey(previous, hash)>>(64-anchorBits)]&isPair != 0 {
+		if t.mayBeAnchor(hash) || t.mayBeAnchor(pairKey(previous, hash)) {
 			return i + n
 		}
 		previous = hash
@@ -102,41 +108,49 @@ func (s *sieve) nextAnchor(i, end int) int {
 	return end
 }
 
-func (s *sieve) roleOf(key uint64) *role {
+func (t *sieveTable) roleOf(key uint64) uint16 {
 	slot, tag := roleSlot(key)
-	e := s.byKey[slot]
-	return &s.roles[e.role&-(e.tags>>tag&1)]
+	e := t.byKey[slot]
+	return e.role & -(e.tags >> tag & 1)
 }
 
-func (s *sieve) pairRole(i int) *role {
-	return s.roleOf(pairKey(s.keys[uint(i-1)%wordRoom], s.keys[uint(i)%wordRoom]))
-}
+func (s *sieve) pairRole(i int) uint16 { return s.roleOf(pairKey(s.keys[i-1], s.keys[i])) }
 
 // stretch returns how many entries of the list one word of a pattern may be, as a shift.
 func (s *sieve) stretch() int { return min(s.ideographsTo, 1) }
 
 // examine narrows down the lanes whose anchor is word i.
-func (s *sieve) examine(i int, anchor *role) {
+func (s *sieve) examine(i int, g *group, anchor *role) {
 	live, stretch := anchor.anchor, s.stretch()
-	for k := 0; k < companions && !live.empty(); k++ {
-		found := s.lacking[k]
-		for d := -int(anchor.reach[k].before) << stretch; d <= int(anchor.reach[k].after)<<stretch; d++ {
-			offset := (d + stretch&^(d>>63)) >> stretch // rounded away from the anchor
-			near := s.roleOf(s.keys[uint(i+d)%wordRoom]).companion[k].or(s.pairRole(i + d).companion[k])
-			found = found.or(near.and(s.within[k][farthest+offset]))
+	for k := 0; k < companions && live&^g.lacking[k] != 0; k++ {
+		before, after := int(anchor.reach[k].before)<<stretch, int(anchor.reach[k].after)<<stretch
+		first, last := -before, after
+		if before == 0 {
+			first = 1
 		}
-		live = live.and(found)
+		if after == 0 {
+			last = -1
+		}
+		live &= g.lacking[k] | s.companionsAt(g, k, s.keys[i+first-1:i+last+1], first, stretch)
 	}
-	for n, set := range [...]uint64{live.a, live.b, live.c} {
-		for ; set != 0; set &= set - 1 {
-			for at := n*64 + bits.TrailingZeros64(set); at < len(s.probes); at += laneCount {
-				p := &s.probes[at]
-				if s.mayHold(p.opening, i-p.term.before<<stretch-1, i) && s.mayHold(p.closing, i, i+p.term.after<<stretch+1) {
-					s.suspect(i, p.whole, p.pattern)
-				}
-			}
+	for ; live != 0; live &= live - 1 {
+		p := &g.probes[bits.TrailingZeros64(uint64(live))]
+		if s.mayHold(p.opening, i-p.term.before<<stretch-1, i) && s.mayHold(p.closing, i, i+p.term.after<<stretch+1) {
+			s.suspect(i, p.whole, p.pattern)
 		}
 	}
+}
+
+// companionsAt returns the lanes whose companion k is among keys, the second of which is at an offset from the anchor.
+func (t *sieveTable) companionsAt(g *group, k int, keys []uint64, offset, stretch int) (found lanes) {
+	roles, within, previous := g.roles, &g.within[k], keys[0]
+	for _, key := range keys[1:] {
+		near := roles[t.roleOf(key)].companion[k] | roles[t.roleOf(pairKey(previous, key))].companion[k]
+		found |= near & within[farthest+(offset+stretch&^(offset>>63))>>(stretch&1)] // halves round away from the anchor
+		previous = key
+		offset++
+	}
+	return found
 }
 
 // start returns where word i starts, or the nearest word that the sieve has.

@@ -1,35 +1,23 @@
 package scan
 
 import (
-	"bytes"
-	"encoding/binary"
 	"slices"
 )
 
-// lanes has a bit for each leading pattern. Past laneCount of them, patterns share a bit.
-type lanes struct{ a, b, c uint64 }
+// lanes has a bit for each leading pattern of a group.
+type lanes uint64
 
 const (
-	laneCount  = 192
+	groupSize  = 64
 	companions = 3  // words that are looked for around an anchor
 	farthest   = 12 // how many words away a companion may be
 	roleBits   = 15
-	anchorBits = 16
+	anchorBits = 19
 
-	isWord, isPair = 1, 2
+	expectedRoles = 1280
 )
 
-func lane(n int) lanes {
-	var words [3]uint64
-	words[n%laneCount/64] = 1 << (n % 64)
-	return lanes{words[0], words[1], words[2]}
-}
-
-func (l lanes) or(m lanes) lanes  { return lanes{l.a | m.a, l.b | m.b, l.c | m.c} }
-func (l lanes) and(m lanes) lanes { return lanes{l.a & m.a, l.b & m.b, l.c & m.c} }
-func (l lanes) empty() bool       { return l.a|l.b|l.c == 0 }
-
-// A role says in which lanes a term is the anchor, and in which each of the companions.
+// A role says in which lanes of a group a term is the anchor, and in which each of the companions.
 type role struct {
 	anchor    lanes
 	companion [companions]lanes
@@ -37,11 +25,22 @@ type role struct {
 }
 
 func (r *role) include(other *role) {
-	r.anchor = r.anchor.or(other.anchor)
+	r.anchor |= other.anchor
 	for k := range r.companion {
-		r.companion[k] = r.companion[k].or(other.companion[k])
+		r.companion[k] |= other.companion[k]
 		r.reach[k].before, r.reach[k].after = max(r.reach[k].before, other.reach[k].before), max(r.reach[k].after, other.reach[k].after)
 	}
+}
+
+// A group is as many leading patterns as are checked at once.
+type group struct {
+	roles   []role // by keyEntry.role
+	classes []role // by class, while the table is built
+	// within holds the lanes whose companion may stand at each offset from the anchor.
+	within [companions][2*farthest + 1]lanes
+	// lacking holds the lanes that have no such companion.
+	lacking [companions]lanes
+	probes  []probe // by lane
 }
 
 // An extent is a number of words on either side of some word.
@@ -66,15 +65,9 @@ type keyEntry struct {
 
 // A sieveTable is what the sieve knows of the leading patterns. It errs only towards a closer look.
 type sieveTable struct {
-	// anchors says, by the hash of a key, whether it may be a word or a pair that is an anchor.
-	anchors [1 << anchorBits]uint8
-	byKey   [1 << roleBits]keyEntry
-	roles   []role
-	// within holds the lanes whose companion may stand at each offset from the anchor.
-	within [companions][2*farthest + 1]lanes
-	// lacking holds the lanes that have no such companion.
-	lacking          [companions]lanes
-	probes           []probe
+	anchors          [1 << anchorBits / 64]uint64 // by the hash of a word or a pair
+	byKey            [1 << roleBits]keyEntry
+	groups           []group
 	planes, keyMasks [256]uint64
 	phases           *phaseTable
 	// incomplete means that the sieve cannot see some custom phrase, so all text must be read.
@@ -82,127 +75,59 @@ type sieveTable struct {
 }
 
 func roleSlot(key uint64) (slot, tag uint64) {
-	hash := key * multiplier >> (64 - roleBits - 4)
+	hash := key * 0xd6e8feb86659fd93 >> (64 - roleBits - 4) // not the anchors' hash, so that each corrects the other
 	return hash / 16, hash % 16
 }
 
-func anchorSlot(key uint64) uint64 { return key * multiplier >> (64 - anchorBits) }
+func (t *sieveTable) addAnchor(key uint64) {
+	slot := key * multiplier >> (64 - anchorBits)
+	t.anchors[slot/64] |= 1 << (slot % 64)
+}
+
+func (t *sieveTable) mayBeAnchor(hash uint64) bool {
+	slot := hash >> (64 - anchorBits)
+	return t.anchors[slot/64]&(1<<(slot%64)) != 0
+}
 
 // pairKey is the key of two words in a row. Being linear, it also makes their hash from each one's.
 func pairKey(first, second uint64) uint64 { return first*0x3779 + second }
 
-// A sieveTerm is a term as the sieve sees it: a word, or the rarest pair of words in a phrase.
-type sieveTerm struct {
-	words   [2]sieveWord // the first is zero unless it is a phrase
-	class   class
-	english bool
-}
-
-// A sieveClass sums up the terms of a class.
-type sieveClass struct {
-	role
-	extent    // of its terms around the word that stands for them
-	frequency int
-}
-
 func (rs *ruleSet) buildSieve() *sieveTable {
-	t := &sieveTable{phases: textPhases(), planes: planeTable(), keyMasks: keyMaskTable(), roles: make([]role, 1, 1024)}
-	classes := make([]sieveClass, len(rs.startingWith))
+	t := &sieveTable{phases: textPhases(), planes: planeTable(), keyMasks: keyMaskTable()}
+	classes := make([]sieveClass, rs.classes)
 	terms := t.readTerms(rs, classes)
 	for i := range rs.patterns {
 		if p := &rs.patterns[i]; p.leads(results) {
 			t.addProbe(i, p.steps, classes)
 		}
 	}
-	t.anchors[anchorSlot(alarmKey)] = isWord
-	var widened []uint16 // the role that each role becomes with the class being added
+	t.addAnchor(alarmKey)
+	widened := make([]uint16, 1, expectedRoles) // the role that each role becomes with the class being added
 	for i, term := range terms {
-		r := &classes[term.class].role
 		if i > 0 && terms[i-1].class != term.class {
 			clear(widened)
 		}
-		if *r == (role{}) {
-			continue
-		}
-		for spelling := range spellings {
-			first, key := term.words[0].spelled(spelling), term.words[1].spelled(spelling)
-			if spelling > asWritten && !term.english {
-				break
-			}
-			kind := uint8(isWord)
-			if first != 0 {
-				key, kind = pairKey(first, key), isPair
-			}
-			if !r.anchor.empty() {
-				t.anchors[anchorSlot(key)] |= kind
+		for spelling := 0; spelling < spellings && classes[term.class].needed && (term.english || spelling <= asWritten); spelling++ {
+			key := pairKey(term.words[0].spelled(spelling), term.words[1].spelled(spelling))
+			if classes[term.class].anchor {
+				t.addAnchor(key)
 			}
 			slot, tag := roleSlot(key)
-			t.byKey[slot].tags |= 1 << tag
-			id := &t.byKey[slot].role
-			for len(widened) <= len(t.roles) {
-				widened = append(widened, 0)
+			e := &t.byKey[slot]
+			if widened[e.role] == 0 {
+				next := uint16(len(widened))
+				widened = append(widened, next)
+				widened[e.role] = next
+				for n := range t.groups {
+					g := &t.groups[n]
+					g.roles = append(g.roles, g.roles[e.role])
+					g.roles[next].include(&g.classes[term.class])
+				}
 			}
-			if widened[*id] == 0 {
-				next := uint16(len(t.roles))
-				t.roles = append(t.roles, t.roles[*id])
-				t.roles[next].include(r)
-				widened[*id], widened[next] = next, next
-			}
-			*id = widened[*id]
+			*e = keyEntry{widened[e.role], e.tags | 1<<tag}
 		}
 	}
 	return t
-}
-
-// readTerms returns the terms of the classes that leading patterns use, and sums those classes up.
-func (t *sieveTable) readTerms(rs *ruleSet, classes []sieveClass) []sieveTerm {
-	var used classSet
-	for i := range rs.patterns {
-		if p := &rs.patterns[i]; p.leads(results) {
-			for _, s := range p.steps {
-				for _, c := range s.classes {
-					if s.op == opWord || s.op == opOptional {
-						used.add(c)
-					}
-				}
-			}
-		}
-	}
-	terms := make([]sieveTerm, 0, len(rs.slots)/3)
-	var words []sieveWord
-	for _, list := range rs.lists {
-		if !used.has(list.class) {
-			continue
-		}
-		c := &classes[list.class]
-		eachTerm(list.terms, func(text []byte) {
-			words = rs.sieveWords(words[:0], text)
-			term, at, frequency := sieveTerm{class: list.class, english: list.english}, 0, unsievable
-			for i, w := range words {
-				first, f := sieveWord{}, w.frequency*phraseRarity
-				if i > 0 && words[i-1].frequency != unsievable {
-					first, f = words[i-1], words[i-1].frequency*w.frequency/1000+1
-				}
-				if w.frequency != unsievable && (f <= frequency || first.key != 0 && term.words[0].key == 0) {
-					term.words, at, frequency = [2]sieveWord{first, w}, i, f
-				}
-			}
-			if frequency == unsievable {
-				t.incomplete = true
-				return
-			}
-			if c.frequency++; list.english {
-				c.frequency += frequency
-			}
-			around := extent{at, len(words) - 1 - at}
-			if !slices.ContainsFunc(words, func(w sieveWord) bool { return !isIdeographs(w.key) }) {
-				around = extent{(around.before + 1) / 2, (around.after + 1) / 2} // the sieve doubles distances among ideographs
-			}
-			c.extent = c.union(around)
-			terms = append(terms, term)
-		})
-	}
-	return terms
 }
 
 // addProbe makes a pattern's rarest step its anchor, and the most telling others its companions.
@@ -236,26 +161,32 @@ func (t *sieveTable) addProbe(index int, steps []step, classes []sieveClass) {
 	distance := func(p place) int { return max(p.offset-anchor.offset, anchor.offset-p.offset) }
 	places = slices.DeleteFunc(places, func(p place) bool { return p == anchor || distance(p) > farthest })
 	slices.SortFunc(places, func(p, q place) int { return distance(p)*distance(p)*p.frequency - distance(q)*distance(q)*q.frequency })
-	bit := lane(len(t.probes))
-	own := role{anchor: bit}
+	if len(t.groups) == 0 || len(t.groups[len(t.groups)-1].probes) == groupSize {
+		t.groups = append(t.groups, group{roles: make([]role, 1, expectedRoles), classes: make([]role, len(classes))})
+	}
+	g := &t.groups[len(t.groups)-1]
+	lane := lanes(1) << len(g.probes)
+	own := role{anchor: lane}
 	for k := range companions {
 		if k >= len(places) {
-			t.lacking[k] = t.lacking[k].or(bit)
+			g.lacking[k] |= lane
 			continue
 		}
 		for _, c := range steps[places[k].step].classes {
-			classes[c].companion[k] = classes[c].companion[k].or(bit)
+			g.classes[c].companion[k] |= lane
+			classes[c].needed = true
 		}
 		offset := places[k].offset - anchor.offset
 		own.reach[k].before, own.reach[k].after = int8(-offset), int8(offset)
 		for at := min(offset, 1); at <= max(offset, -1); at++ {
-			t.within[k][farthest+at] = t.within[k][farthest+at].or(bit)
+			g.within[k][farthest+at] |= lane
 		}
 	}
 	for _, c := range steps[anchor.step].classes {
-		classes[c].include(&own)
+		g.classes[c].include(&own)
+		classes[c].anchor, classes[c].needed = true, true
 	}
-	t.probes = append(t.probes, probe{index, extent{anchor.offset, length - anchor.offset}, anchor.extent,
+	g.probes = append(g.probes, probe{index, extent{anchor.offset, length - anchor.offset}, anchor.extent,
 		punctuation(steps, anchor.step-1), punctuation(steps, anchor.step+1)})
 }
 
@@ -265,85 +196,4 @@ func punctuation(steps []step, i int) marks {
 		return 0
 	}
 	return steps[i].marks
-}
-
-// A sieveWord is a word, or an ideograph with the one before it.
-type sieveWord struct {
-	key, ascii uint64 // as the lexer gives it, and as plain ASCII text does
-	frequency  int
-}
-
-const (
-	// unsievable is the frequency of the first of some ideographs, whose key depends on the text before it.
-	unsievable = 1 << 20
-	// phraseRarity is how much rarer the rarest phrase is than the rarest word.
-	phraseRarity = 4
-	// shapeWords allows for an address or a name, which is one shape but several words.
-	shapeWords = 2
-	// ideographPair marks a key as that of two ideographs.
-	ideographPair = notLatin | ideographKey
-)
-
-func ideographsKey(first, second rune) uint64 {
-	return ideographPair | uint64(first)<<21 | uint64(second)
-}
-
-func isIdeographs(key uint64) bool { return key>>42 == ideographPair>>42 }
-
-func (rs *ruleSet) sieveWords(words []sieveWord, term []byte) []sieveWord {
-	l := lexer{raw: term}
-	var t token
-	var previous rune
-	for l.pos < len(term) && l.next(&t) {
-		w := sieveWord{t.key, t.key, 1}
-		if t.traits&isIdeograph != 0 {
-			r := rune(t.key &^ ideographKey)
-			if w.key = ideographsKey(previous, r); previous == 0 {
-				w.frequency = unsievable
-			}
-			w.ascii = w.key
-			words, previous = append(words, w), r
-			continue
-		}
-		if t.traits&isDigit != 0 && t.end-t.start == t.letters {
-			var first [keyLetters]byte
-			copy(first[:], bytes.ToLower(term[t.start:t.end]))
-			w.ascii = binary.LittleEndian.Uint64(first[:])
-		}
-		switch classes := &rs.senses[*rs.find(mix(wholeSalt, t.hash))&senseBits]; {
-		case classes.has(rs.commonest), t.letters == 1:
-			w.frequency = 1000
-		case classes.has(rs.common), t.letters == 2:
-			w.frequency = 100
-		case classes.has(rs.familiar):
-			w.frequency = 15
-		}
-		words, previous = append(words, w), 0
-	}
-	return words
-}
-
-// The spellings under which the sieve knows a word.
-const (
-	folded = iota
-	asWritten
-	vowelsAsDigits
-	allAsDigits
-	spellings
-)
-
-func (w sieveWord) spelled(spelling int) uint64 {
-	switch {
-	case spelling == folded:
-		return w.key
-	case spelling == asWritten, w.ascii>>16 == 0:
-		return w.ascii
-	}
-	key := w.ascii
-	for _, pair := range []string{"a4", "e3", "i1", "o0", "s5", "t7"}[:2*spelling] {
-		const ones, low = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f
-		x := key ^ uint64(pair[0])*ones
-		key ^= ^((x&low + low) | x | low) >> 7 * uint64(pair[0]^pair[1])
-	}
-	return key
 }

@@ -198,10 +198,15 @@ func (s *sieve) splitLetters(i, special int) (stop int, stuck bool) {
 			b := raw[i]
 			if b&0xe0 == 0xc0 && i+1 < len(raw) {
 				r, next = rune(b&0x1f)<<6|rune(raw[i+1]&0x3f), i+2
+			} else if b&0xf0 == 0xe0 && i+2 < len(raw) {
+				r, next = threeByteRune(raw[i:]), i+3
 			} else if r, next = rune(b), i+1; !standsForItself(b) {
 				r, next = decode(raw, i)
 			}
-			if c = charOf(r); c&isLetter == 0 {
+			if c = knownChar(r); c == 0 {
+				c = learn(r)
+			}
+			if c&isLetter == 0 {
 				break
 			}
 			key |= uint64(c&0xff) << (8 * letters)
@@ -219,7 +224,7 @@ func (s *sieve) splitLetters(i, special int) (stop int, stuck bool) {
 		if c&isIdeograph != 0 {
 			next = s.splitIdeographs(i, next, r)
 		}
-		if i = max(i, next); s.count >= batchWords || c&0x80 == 0 && i > special && plainAhead(raw[i:]) {
+		if i = max(i, next); s.count >= batchWords || traits&isForeign == 0 && c&isIdeograph == 0 && i > special && plainAhead(raw[i:]) {
 			break
 		}
 	}
@@ -238,19 +243,21 @@ func (s *sieve) splitIdeographs(i, next int, r rune) int {
 			break
 		}
 		if raw[i]&0xf0 == 0xe0 {
-			r, next = rune(raw[i]&0x0f)<<12|rune(raw[i+1]&0x3f)<<6|rune(raw[i+2]&0x3f), i+3
+			r, next = threeByteRune(raw[i:]), i+3
 		} else if raw[i] == '\\' {
 			r, next = unescape(raw, i)
 		} else {
 			break
 		}
-		if charOf(r)&isIdeograph == 0 {
+		if knownChar(r)&isIdeograph == 0 {
 			break
 		}
 	}
 	s.ideographsTo = s.count
 	return i
 }
+
+func threeByteRune(b []byte) rune { return rune(b[0]&0x0f)<<12 | rune(b[1]&0x3f)<<6 | rune(b[2]&0x3f) }
 
 // plainAhead reports whether enough ASCII follows for a block to be worth it.
 func plainAhead(rest []byte) bool {
