@@ -11,6 +11,7 @@ import (
 // commandPattern matches one simple command or, if it has an operator, a whole pipeline or line.
 type commandPattern struct {
 	text     string
+	unquoted string // for denies, if it differs
 	compound bool
 	// A deny also matches by these two, so that moving, splitting or joining options changes nothing.
 	operands string
@@ -22,6 +23,9 @@ func parseCommandPattern(text string) *commandPattern {
 	p := &commandPattern{text: strings.Join(words, " "), compound: compound}
 	if compound || len(words) == 0 {
 		return p
+	}
+	if strings.Contains(p.text, "'") {
+		p.unquoted = strings.ReplaceAll(p.text, "'", "")
 	}
 	operands := []string{words[0]}
 	for _, word := range words[1:] {
@@ -50,14 +54,12 @@ func matchCommand(pattern, command string) bool {
 }
 
 func (p *commandPattern) file(t *table, id int32) {
-	outline := func(text string) string {
+	for _, text := range slices.Compact([]string{p.text, p.operands, p.unquoted}) {
 		if bare, open := strings.CutSuffix(text, " *"); open {
-			return bare + "*"
+			t.index.Add(bare+"*", id)
+		} else if text != "" {
+			t.index.Add(text, id)
 		}
-		return text
-	}
-	if t.index.Add(outline(p.text), id); p.operands != "" && p.operands != p.text {
-		t.index.Add(outline(p.operands), id)
 	}
 }
 
@@ -67,7 +69,7 @@ func (p *commandPattern) covers(q *inquiry, text string) bool {
 
 func (p *commandPattern) catches(q *inquiry, text string) bool {
 	s := q.subject
-	if p.covers(q, text) {
+	if p.covers(q, text) || p.unquoted != "" && !s.Compound && matchCommand(p.unquoted, text) {
 		return true
 	}
 	if p.compound || s.Compound || text != s.Command ||

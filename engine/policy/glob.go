@@ -224,7 +224,11 @@ func (g *glob) file(t *table, id int32) {
 		}
 	}
 	t.index.Add(strings.ReplaceAll(outline, callerMark, "*"), id)
-	t.roots.Add(g.folded.root+"/", id)
+	if g.folded.root == "" { // it floats on any drive, and in a directory that is not known
+		t.roots.Add("", id)
+	} else {
+		t.roots.Add(g.folded.root+"/", id)
+	}
 }
 
 func (g *glob) covers(q *inquiry, p string) bool {

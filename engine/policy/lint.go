@@ -178,9 +178,11 @@ func (c *compiler) lintMappings() {
 				continue
 			}
 			if at := slices.IndexFunc(u.PresetMappings, func(p schema.Mapping) bool {
-				return p.Kind == m.Kind && !strings.HasSuffix(p.Pattern.Value, "*") && schema.Match(id, p.Pattern.Value)
+				// Where the preset projects nothing, a mapping of the user's own can only know more.
+				projects := len(p.Project) > 0 || p.Scope.Value != "" || p.Refuse != ""
+				return projects && p.Kind == m.Kind && schema.Match(id, p.Pattern.Value)
 			}); at >= 0 {
-				c.diags.Warnf(m.Pos, "this mapping shadows the %s preset, whose projection of %s is no longer used; narrow its pattern if that is not meant",
+				c.diags.Warnf(m.Pos, "this mapping shadows the %s preset, whose projection of %s is no longer used; remove or narrow it if that is not meant",
 					u.Preset.Value, u.PresetMappings[at].Pattern.Value)
 			}
 		}

@@ -77,7 +77,7 @@ func TestRecursiveSubjects(t *testing.T) {
 	w.each(allow, "fs:grep", "path", "~/work/src", "~/work/a.txt", "~/project")
 	w.each(deny, "fs:grep", "path", "~/work", "~/work/data", "~")
 	w.each(ask, "fs:grep", "path", "~/work/app", "~/work/linked")
-	w.each(ask, "far:grep", "path", "~/work/src")
+	w.each(ask, "far:grep", "path", "~/work/src", `C:\work\src`)
 	w.each(allow, "fs:directory_tree", "path", "~/work")
 	move := func(want policy.Decision, from, to string) {
 		t.Helper()

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"vanzik.dev/mcp-gateway/engine/project"
+	"vanzik.dev/mcp-gateway/engine/project/pattern"
 )
 
 // maxWalkEntries bounds the directory entries read for one call. Past it, a person is asked.
@@ -199,8 +200,8 @@ func readDir(dir string, limit int) ([]fs.DirEntry, error) {
 	return entries, err
 }
 
-// spelledByGlob asks about a shell pattern that could spell a protected name, though nothing on the disk matches it now.
-// What does match is a subject of its own.
+// spelledByGlob asks about a shell pattern that could spell a protected name.
+// On this machine, what it matches now is a subject of its own besides.
 func (t *table) spelledByGlob(q *inquiry, deniesOnly bool) finding {
 	names := strings.Split(project.Fold(q.subject.Glob), "/")
 	for _, dir := range q.spellings {
@@ -208,7 +209,7 @@ func (t *table) spelledByGlob(q *inquiry, deniesOnly bool) finding {
 		for _, i := range t.roots.Along(t.roots.Beneath(nil, key), key) {
 			e := &t.entries[i]
 			if deniesOnly && e.rule.effect != Deny || !e.rule.concerns(q) || e.rule.sparesTree(q, dir) ||
-				!e.matcher.(*glob).folded.spelledBy(key, names) || e.applyAt(q, dir).entry == nil {
+				!e.matcher.(*glob).folded.spelledBy(q, key, names) || e.applyAt(q, dir).entry == nil {
 				continue
 			}
 			return finding{entry: e, effect: RequireApproval, detail: "the pattern may stand for " + project.Quote(e.written) + "; name the files"}
@@ -217,19 +218,28 @@ func (t *table) spelledByGlob(q *inquiry, deniesOnly bool) finding {
 	return finding{}
 }
 
-// spelledBy reports whether the patterns in names, followed from dir, lead into the shape's root or end in one of its literal names.
-func (sh *shape) spelledBy(dir string, names []string) bool {
+// spelledBy reports whether the patterns in names, followed from dir, may lead to something that has the shape.
+func (sh *shape) spelledBy(q *inquiry, dir string, names []string) bool {
+	s := q.subject
 	if rest, ok := strings.CutPrefix(sh.root, dir); ok {
 		literal := strings.Split(rest, "/")
-		return len(literal) <= len(names) && slices.EqualFunc(names[:len(literal)], literal, project.ShellMatch)
+		n := min(len(literal), len(names))
+		return (n == len(literal) || s.Tree && !s.Local) && slices.EqualFunc(names[:n], literal[:n], project.ShellMatch)
 	}
-	for _, s := range sh.segments {
-		// A bare * says nothing about the names that its author had in mind.
-		if !s.wild && slices.ContainsFunc(names, func(name string) bool {
-			return strings.ContainsAny(name, "*?[") && strings.Trim(name, "*") != "" && project.ShellMatch(name, s.text)
-		}) {
-			return true
+	if !sh.reachesBelow(q, strings.TrimSuffix(dir, "/")) {
+		return false
+	}
+	if !s.Local {
+		name, last := names[len(names)-1], sh.segments[len(sh.segments)-1]
+		if !last.wild && !last.personal {
+			return project.ShellMatch(name, last.text)
 		}
+		return last.personal || overlap(pattern.Outline(name), pattern.Outline(last.text))
 	}
-	return false
+	// Nothing on the disk matches, so only a pattern that hints at the name is suspect, and a bare * does not.
+	return slices.ContainsFunc(sh.segments, func(seg segment) bool {
+		return !seg.wild && slices.ContainsFunc(names, func(name string) bool {
+			return pattern.HasWildcard(name) && strings.Trim(name, "*") != "" && project.ShellMatch(name, seg.text)
+		})
+	})
 }

@@ -60,13 +60,13 @@ func isHarmlessVariable(name string) bool {
 
 // declaration reads export, declare, local and their like.
 func (sc *script) declaration(decl *syntax.DeclClause) {
-	s := Subject{Scope: schema.ScopeShell, Command: decl.Variant.Value}
+	texts := []string{decl.Variant.Value}
 	for _, arg := range decl.Args {
-		if s.Command += " " + sc.text(arg); !arg.Naked || arg.Name == nil {
+		if texts = append(texts, sc.text(arg)); !arg.Naked || arg.Name == nil {
 			sc.assign(arg)
 		}
 	}
-	sc.add(s)
+	sc.add(Subject{Scope: schema.ScopeShell, Command: strings.Join(texts, " ")})
 }
 
 // programName is what a program is called wherever it is kept, and on a disk that ignores case.

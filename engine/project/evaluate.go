@@ -121,7 +121,7 @@ func pairTrees(subjects []Subject) {
 	var source *Subject
 	for i := range subjects {
 		s := &subjects[i]
-		if s.Path == "" || s.Action == Write || s.Hold > Mentioned || !s.Tree {
+		if s.Path == "" || s.Action == Write || s.Hold != Checked || !s.Tree {
 			continue
 		}
 		if source == nil || source.Path == s.Path {
@@ -132,7 +132,7 @@ func pairTrees(subjects []Subject) {
 		}
 	}
 	for i := range subjects {
-		if s := &subjects[i]; source != nil && s.Recursive && s.Action == Write && s.Path != source.Path {
+		if s := &subjects[i]; source != nil && s.Hold == Checked && s.Recursive && s.Action == Write && s.Path != source.Path {
 			s.Tree, s.From, s.Unseen = true, source.Real, source.Real == ""
 		}
 	}

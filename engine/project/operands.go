@@ -187,8 +187,8 @@ func (sc *script) paths(p string, s Subject) {
 		if rooted || s.Hold == Checked && !dir.declared {
 			base = ""
 		}
-		key := mention{p, base, s.Action, s.Hold, s.Recursive, s.BareWord}
-		// What is copied or moved must be found again by [script.transfer].
+		key := mention{p + s.Glob, base, s.Action, s.Hold, s.Recursive, s.BareWord}
+		// A tree is added each time, since its caller looks at what was found.
 		if sc.mentioned[key] && !s.Recursive && s.Action == Read {
 			continue
 		}
@@ -200,8 +200,9 @@ func (sc *script) paths(p string, s Subject) {
 		if s.Hold == Checked && sc.hold != Checked && !rooted {
 			base = dir.path // a guess is good enough to deny by
 		}
-		sc.path(p, base, s)
-		sc.linksThemselves(before)
+		if sc.path(p, base, s); s.Glob == "" {
+			sc.linksThemselves(before)
+		}
 		if rooted {
 			return
 		}
@@ -230,15 +231,9 @@ func (sc *script) expand(glob string, s Subject) {
 		dir = "/"
 	}
 	s.BareWord = false
-	before, whole := len(sc.out), s
-	whole.Glob, whole.Recursive = strings.Join(names[first:], "/"), false
-	sc.path(dir, sc.dirs[0].path, whole)
-	for i := before; i < len(sc.out); i++ {
-		sc.out[i].link = ""
-	}
-	if !sc.site.local {
-		sc.add(Subject{Scope: schema.ScopeShell, Command: pattern.Unescape(glob), Hold: Mentioned, Compound: true,
-			Ask: "the gateway cannot see which files the pattern stands for on the server's machine"})
+	whole := s
+	whole.Glob = strings.Join(names[first:], "/")
+	if sc.paths(dir, whole); !sc.site.local {
 		return
 	}
 	for _, start := range sc.within(sc.dirs, dir) {

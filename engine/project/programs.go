@@ -50,7 +50,7 @@ func (sc *script) touches(name string, args []word) (why string) {
 		return ""
 	}
 	options, operands := split(args)
-	recursive := hasOption(options, "rR", "--recursive", "--dereference-recursive")
+	recursive := hasOption(options, "rR", "--recursive")
 	switch name {
 	case "cat", "head", "tail", "wc", "ls", "stat", "file", "du", "df", "nl", "tac", "cut", "od", "hexdump", "strings", "cmp", "comm", "more",
 		"md5sum", "sha1sum", "sha256sum", "shasum", "cksum", "realpath", "readlink", "test", "[", "jq", "column", "paste", "rev", "fold":
@@ -58,7 +58,7 @@ func (sc *script) touches(name string, args []word) (why string) {
 	case "diff":
 		sc.operands(args, Subject{Action: Read, Recursive: true})
 	case "grep", "egrep", "fgrep", "rg", "ag", "ack":
-		sc.search(args, recursive || !strings.HasSuffix(name, "grep") || hasOption(options, "d", "--directories"))
+		sc.search(name, args)
 	case "rm", "rmdir", "unlink", "shred", "trash":
 		sc.operands(operands, Subject{Action: Delete, Recursive: recursive || name == "trash"})
 	case "tee", "touch", "mkdir", "truncate":
@@ -92,45 +92,76 @@ func (sc *script) unfamiliar(args []word, readOnly bool) (why string) {
 }
 
 // search reads grep and its like, whose first operand is no file unless an option gives the pattern.
-func (sc *script) search(args []word, recursive bool) {
-	options, operands := split(args)
-	sc.operands(options, Subject{Action: Read, BareWord: true})
-	if len(operands) > 0 && operands[0].glob == "" && !hasOption(options, "ef", "--regexp", "--file", "--files") {
-		operands = operands[1:]
+func (sc *script) search(name string, args []word) {
+	options, _ := split(args)
+	isGrep := strings.HasSuffix(name, "grep")
+	recursive := !isGrep || hasOption(options, "rRd", "--recursive", "--dereference-recursive", "--directories")
+	needsPattern, hasFile, ended := !hasOption(options, "ef", "--regexp", "--file", "--files"), false, false
+	for i, w := range args {
+		s := Subject{Action: Read, BareWord: true, Recursive: recursive}
+		switch {
+		case !ended && IsOption(w.text):
+			ended, s.Recursive = w.text == "--", false
+		case !ended && i > 0 && IsOption(args[i-1].text) && searchOptionMayTakeValue(args[i-1].text, isGrep):
+		case needsPattern:
+			if needsPattern = false; w.glob == "" && (i == 0 || !slices.ContainsFunc(options, func(o word) bool { return searchOptionMayTakeValue(o.text, isGrep) })) {
+				continue
+			}
+		default:
+			hasFile = true
+		}
+		sc.operand(w, s)
 	}
-	before := len(sc.out)
-	sc.operands(operands, Subject{Action: Read, Recursive: recursive, BareWord: true})
-	// Operands that name nothing may be the values of options, and then the search is of the working directory.
-	if recursive && !slices.ContainsFunc(operands, func(w word) bool { return strings.Contains(w.text, "/") }) &&
-		!slices.ContainsFunc(sc.out[before:], func(s Subject) bool { return s.Local && !s.BareWord }) {
+	if readsPipe := sc.piped && !hasOption(options, "f", "--files"); recursive && !hasFile && !readsPipe {
 		sc.operand(word{text: "."}, Subject{Action: Read, Recursive: true})
 	}
 }
+
+func searchOptionMayTakeValue(option string, isGrep bool) bool {
+	if name, ok := strings.CutPrefix(option, "--"); ok {
+		return !strings.Contains(name, "=") && !slices.Contains([]string{
+			"recursive", "line-number", "ignore-case", "smart-case", "fixed-strings", "word-regexp", "files-with-matches", "count", "hidden", "no-ignore", "no-heading", "files",
+		}, name)
+	}
+	flags := "0123456789acFHhIiLlnoPqSsuvwx"
+	if isGrep {
+		flags += "ERr"
+	}
+	return strings.IndexByte(flags, option[len(option)-1]) < 0
+}
+
+// maxTargets bounds the operands that are each tried as the target of a copy.
+const maxTargets = 4
 
 // transfer reads cp, mv and their like.
 func (sc *script) transfer(name string, args []word) {
 	options, operands := split(args)
 	sources, targets := operands, operands
 	// With -t, or an option's value at the end, any operand may be the target.
-	if n := len(operands); n > 1 && !hasOption(options, "t", "--target-directory") && !IsOption(args[len(args)-2].text) {
+	if n := len(operands); n > 1 && (name == "rsync" || !hasOption(options, "t", "--target-directory")) && !IsOption(args[len(args)-2].text) {
 		sources, targets = operands[:n-1], operands[n-1:]
 	}
 	sc.operands(options, Subject{Action: Write, BareWord: true})
 	sc.operands(targets, Subject{Action: Write})
+	if len(targets) > maxTargets {
+		sc.ask(joinTexts(args), "the gateway cannot tell which operand is the target; put the options first and the target last")
+	}
+	removes := name == "mv" || name == "rsync" && hasOption(options, "", "--remove-source-files")
+	replaces := hasOption(options, "T", "--no-target-directory")
 	for _, source := range sources {
 		before := len(sc.out)
 		sc.operand(source, Subject{Action: Read, Recursive: true})
 		read := slices.Clone(sc.out[before:])
 		switch {
-		case name == "mv", name == "rsync" && hasOption(options, "", "--remove-source-files"):
+		case removes:
 			sc.operand(source, Subject{Action: Delete, Recursive: true})
 		case name == "ln": // the link is a way to write to its target
 			sc.operand(source, Subject{Action: Write, Hold: Suspected})
 		}
-		for _, target := range targets[:min(len(targets), 4)] {
+		for _, target := range targets[:min(len(targets), maxTargets)] {
 			for i := range read {
-				if read[i].Path != "" && target.text != source.text && !target.dynamic {
-					sc.arrival(&read[i], source, target, hasOption(options, "T", "--no-target-directory"))
+				if read[i].Path != "" && read[i].Glob == "" && target.text != source.text && !target.dynamic {
+					sc.arrival(&read[i], source, target, replaces)
 				}
 			}
 		}
@@ -193,9 +224,11 @@ func (sc *script) git(args []word) (why string) {
 		readOnly = !hasOption(args, "", "--output")
 	}
 	var named []word
+	ended := false
 	for i, w := range args {
+		ended = ended || w.text == "--"
 		afterMessage := i > 0 && (args[i-1].text == "-m" || args[i-1].text == "-am" || args[i-1].text == "--message")
-		isMessage := (afterMessage || strings.HasPrefix(w.text, "--message=")) && w.glob == "" && !slices.Contains(args[:i], word{text: "--"}) &&
+		isMessage := (afterMessage || strings.HasPrefix(w.text, "--message=")) && w.glob == "" && !ended &&
 			slices.Contains([]string{"commit", "tag", "merge", "stash"}, args[0].text)
 		if !isMessage {
 			named = append(named, w)

@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"mvdan.cc/sh/v3/syntax"
 
@@ -28,6 +29,7 @@ type script struct {
 	// dirs are where the next command may run, and stayed where it runs if a cd before it failed.
 	dirs, stayed []workDir
 	inLoop       bool
+	piped        bool   // the command at hand is an rg that reads a pipe, and so searches no directory
 	last         string // the latest command, unwrapped, for describing its pipeline
 	mentioned    map[mention]bool
 	// On Linux, writing to /dev/stdout opens anew whatever file is behind it, even one opened for reading.
@@ -142,6 +144,8 @@ func (sc *script) parse(source string, stdin *string) {
 	sc.source = outer
 }
 
+var parsers = sync.Pool{New: func() any { return syntax.NewParser(syntax.KeepComments(true)) }}
+
 func parseShell(source string) (*syntax.File, error) {
 	switch {
 	case len(source) > maxShellBytes:
@@ -149,7 +153,9 @@ func parseShell(source string) (*syntax.File, error) {
 	case strings.IndexByte(source, 0) >= 0:
 		return nil, errors.New("holds a NUL character")
 	}
-	file, err := syntax.NewParser(syntax.KeepComments(true)).Parse(strings.NewReader(source), "")
+	parser := parsers.Get().(*syntax.Parser)
+	defer parsers.Put(parser)
+	file, err := parser.Parse(strings.NewReader(source), "")
 	if err != nil {
 		return nil, fmt.Errorf("is not valid shell (%w)", err)
 	}
@@ -274,6 +280,8 @@ func (sc *script) pipeline(links []*syntax.BinaryCmd, stdin *string) {
 	sc.apart(func() { sc.statement(links[0].X, stdin) })
 	stages := []string{sc.last}
 	for i, link := range links {
+		call, simple := link.Y.Cmd.(*syntax.CallExpr)
+		sc.piped = simple && len(call.Args) > 0 && call.Args[0].Lit() == "rg" && len(link.Y.Redirs) == 0
 		if i < len(links)-1 {
 			sc.apart(func() { sc.statement(link.Y, nil) })
 		} else { // zsh runs the last stage in the shell itself
@@ -281,7 +289,7 @@ func (sc *script) pipeline(links []*syntax.BinaryCmd, stdin *string) {
 			sc.statement(link.Y, nil)
 			sc.dirs = union(sc.dirs, before)
 		}
-		stages = append(stages, sc.last)
+		stages, sc.piped = append(stages, sc.last), false
 	}
 	// A deny for "curl * | sh" holds whatever stands before, between or after the two.
 	s := Subject{Scope: schema.ScopeShell, Command: strings.Join(stages, "|"), Hold: Mentioned, Compound: true}

@@ -26,8 +26,8 @@ type site struct {
 
 // Home returns this user's home directory with forward slashes, or "" if there is none.
 func Home() string {
-	home, err := os.UserHomeDir()
-	if err != nil {
+	home := schema.HomeDir()
+	if home == "" {
 		return ""
 	}
 	return filepath.ToSlash(filepath.Clean(home))

@@ -147,7 +147,7 @@ func Slow(subjects []Subject) bool {
 		return true
 	}
 	for i := range subjects {
-		if s := &subjects[i]; s.Tree && s.Local && s.Hold != Guarded {
+		if s := &subjects[i]; s.Tree && s.Local && s.Glob == "" && s.Hold != Guarded {
 			return true
 		}
 	}

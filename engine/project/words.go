@@ -286,12 +286,18 @@ func quoteWords(words []string) string {
 	return strings.Join(quoted, " ")
 }
 
-// shown is a word as patterns see it: in quotes only if it would otherwise pass for several words, or for none.
+// shown is a word as patterns see it: in quotes only if a shell would otherwise split it or take it for syntax.
+// A directory or an option's name stays outside them, so that docs/* and --format=* still match.
 func shown(text string) string {
-	if text == "" || strings.ContainsAny(text, " \t\n") {
-		return quoteWord(text)
+	at := strings.IndexAny(text, operatorBytes+" \t()'\"\\")
+	if text == "" || text[0] == '#' {
+		at = 0
 	}
-	return text
+	if at < 0 {
+		return text
+	}
+	at = strings.LastIndexAny(text[:at], "/=") + 1
+	return text[:at] + quoteWord(text[at:])
 }
 
 // tighten leaves one space between words and none around an operator.
@@ -314,31 +320,31 @@ func tighten(line string) string {
 func ShellPattern(p string) (words []string, compound bool) {
 	var w strings.Builder
 	var quote byte
-	started := false
+	quoted := false
 	for i := 0; i <= len(p); i++ {
 		switch {
 		case i == len(p) && quote != 0: // as in *don't*
 			return strings.Fields(p), false
 		case i == len(p), quote == 0 && (p[i] == ' ' || p[i] == '\t' || p[i] == '\n'):
-			if started {
-				words = append(words, shown(homeAsTilde(w.String())))
+			if text := homeAsTilde(w.String()); quoted {
+				words = append(words, shown(text))
+			} else if text != "" {
+				words = append(words, text)
 			}
 			w.Reset()
-			started = false
-			continue
+			quoted = false
 		case quote == 0 && (strings.IndexByte(operatorBytes, p[i]) >= 0 || strings.HasPrefix(p[i:], "$(")):
 			return []string{tighten(p)}, true
 		case quote == 0 && (p[i] == '"' || p[i] == '\''):
-			quote = p[i]
+			quote, quoted = p[i], true
 		case p[i] == quote:
 			quote = 0
 		case quote == 0 && p[i] == '\\' && i+1 < len(p):
-			i++
+			i, quoted = i+1, true
 			fallthrough
 		default:
 			w.WriteByte(p[i])
 		}
-		started = true
 	}
 	return words, false
 }
