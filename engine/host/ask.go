@@ -205,13 +205,16 @@ func (p *parkingLot) take(handle string, retry *Request) *Request {
 	return s.request
 }
 
+// IsOwnState reports whether a requestState would be taken for the gateway's own, as that of another gateway would.
+func IsOwnState(state rawjson.Value) bool { return strings.HasPrefix(state.Str(), handlePrefix) }
+
 // resumeParked deals with r if it repeats a parked request, and returns the request that its leg now belongs to.
 func (e *endpoint) resumeParked(r *Request) (*Request, bool) {
-	handle := r.Params.Get("requestState").Str()
-	if !strings.HasPrefix(handle, handlePrefix) {
+	handle := r.Params.Get("requestState")
+	if !IsOwnState(handle) {
 		return nil, false
 	}
-	parked := e.parked.take(handle, r)
+	parked := e.parked.take(handle.Str(), r)
 	if parked == nil {
 		r.Reply(wire.Errorf(wire.CodeInvalidParams,
 			"requestState has expired, was already used or belongs to another call; make the call again without it"), nil)

@@ -24,8 +24,8 @@ type HTTPBackend interface {
 	Authenticate(ctx context.Context, authorization string) (*schema.Caller, error)
 	// Reloaded returns a channel that is closed when the config in force is replaced.
 	Reloaded() <-chan struct{}
-	// Store returns the gateway's state. Sessions are kept there if replicas share it.
-	Store() *store.Store
+	// SharedRecords returns where replicas keep their sessions, or nil if there are no replicas.
+	SharedRecords() store.Records
 }
 
 // HTTP is the Streamable HTTP endpoint, for both eras.

@@ -146,16 +146,16 @@ func (s *Session) detach(out outlet) {
 
 // Listen makes a subscriptions/listen request a session that watches the URIs.
 // It stays silent until acknowledge is called, and lasts until the request ends.
-func (r *Request) Listen(uris []string) (s *Session, acknowledge func()) {
+func (r *Request) Listen(uris []string) (acknowledge func()) {
 	backend := r.endpoint.backend
-	s = newSession(backend, r.SessionID, r.Caller, r.Client, nil)
+	s := newSession(backend, r.SessionID, r.Caller, r.Client, nil)
 	s.listening, s.Remote = r, r.Header != nil
 	s.state.Store(&State{Subscriptions: uris})
 	backend.Join(s)
 	if !r.OnCancel(func() { backend.Leave(s) }) {
 		backend.Leave(s)
 	}
-	return s, func() {
+	return func() {
 		asked := r.Params.Get("notifications")
 		var honoured []rawjson.Field
 		for _, list := range wire.ListenFilterKeys {

@@ -57,9 +57,9 @@ type sessionTable struct {
 func newSessionTable(backend HTTPBackend) *sessionTable {
 	ctx, stop := context.WithCancel(context.Background())
 	t := &sessionTable{backend: backend, stop: stop, sessions: map[sessionKey]*httpSession{}}
-	if st := backend.Store(); st.Shared() {
-		t.shared = &sharedSessions{st.Records, t}
-		context.AfterFunc(ctx, st.Records.Watch(sessionKind, func(key string) { t.shared.changed(ctx, key) }))
+	if records := backend.SharedRecords(); records != nil {
+		t.shared = &sharedSessions{records, t}
+		context.AfterFunc(ctx, records.Watch(sessionKind, func(key string) { t.shared.changed(ctx, key) }))
 	}
 	t.sweeper.Go(func() { t.sweep(ctx) })
 	return t

@@ -114,7 +114,7 @@ func (c *Conn) sendAs(revision wire.Revision, call *Call, batch *wire.Batch) *Fa
 	if failure := c.register(call); failure != nil {
 		return failure
 	}
-	f := wire.Frame{ID: rawjson.Int(call.id), Method: call.Method, Params: call.Params}
+	f := wire.Frame{ID: rawjson.Int(call.id), Method: call.Method, Params: call.Params, Extra: call.Extra}
 	meta := call.Meta
 	if call.Progress {
 		meta = meta.With(rawjson.F(wire.MetaProgressToken, f.ID))

@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -109,14 +110,14 @@ func (i *Instance) Run(ctx context.Context) {
 }
 
 func (i *Instance) start(ctx context.Context, expected wire.Revision) (*Conn, *Listing, error) {
-	limit := i.options.Config.StartTimeout
+	limit := i.options.StartTimeout()
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("it was not ready within its start_timeout of %s", limit))
 	defer cancel()
 	c, err := connect(ctx, &i.options, expected)
 	if err != nil {
 		return c, nil, err
 	}
-	i.restoreWatches(ctx, c)
+	i.setWatches(ctx, c, true)
 	listing, err := c.list(ctx, Listing{}, listsChanged)
 	if err != nil {
 		c.close()
@@ -140,9 +141,9 @@ func (i *Instance) serve(ctx context.Context, c *Conn, listing *Listing) error {
 		}
 		pause(ctx, time.Until(gap))
 		what := change(c.changes.due.Swap(0))
-		bounded, cancel := context.WithTimeout(ctx, i.options.Config.StartTimeout)
-		if what&watchesLost != 0 {
-			i.restoreWatches(bounded, c)
+		bounded, cancel := context.WithTimeout(ctx, i.options.StartTimeout())
+		if what&(watchesLost|watchesChanged) != 0 {
+			i.setWatches(bounded, c, what&watchesLost != 0)
 		}
 		var err error
 		listing, err = c.list(bounded, *listing, what)
@@ -156,15 +157,18 @@ func (i *Instance) serve(ctx context.Context, c *Conn, listing *Listing) error {
 func (i *Instance) setConn(c *Conn) {
 	i.mu.Lock()
 	i.conn = c
-	level := i.logLevel
+	level, wanted := i.logLevel, len(i.uris) > 0
 	i.mu.Unlock()
 	if c != nil {
 		c.setLogLevel(level, false)
+		if wanted {
+			c.changes.note(watchesChanged) // they may have been asked for while it started
+		}
 	}
 }
 
-func (i *Instance) restoreWatches(ctx context.Context, c *Conn) {
-	if err := c.watch(ctx, i.wantedURIs, true); err != nil && ctx.Err() == nil {
+func (i *Instance) setWatches(ctx context.Context, c *Conn, afresh bool) {
+	if err := c.watch(ctx, i.wantedURIs, afresh); err != nil && ctx.Err() == nil {
 		i.options.Log.Warn("changes may go unnoticed: subscribing failed", "error", err)
 	}
 }
@@ -176,14 +180,18 @@ func (i *Instance) wantedURIs() []string {
 }
 
 // Want sets the resources to subscribe to, sorted, and the log level to ask for. Both outlast a reconnection.
-// The subscriptions take effect at the next [Instance.Sync].
+// They take effect soon, or by the end of [Instance.Sync].
 func (i *Instance) Want(uris []string, level wire.LogLevel) {
 	i.mu.Lock()
+	changed := !slices.Equal(i.uris, uris)
 	i.uris, i.logLevel = uris, level
 	c := i.conn
 	i.mu.Unlock()
 	if c != nil {
 		c.setLogLevel(level, false)
+		if changed {
+			c.changes.note(watchesChanged)
+		}
 	}
 }
 

@@ -21,13 +21,13 @@ const (
 
 // Listing is everything that a server offers, as it gave it. It is not modified once reported.
 type Listing struct {
-	Revision     wire.Revision   `json:"revision"`
-	Capabilities rawjson.Value   `json:"capabilities"`
-	Instructions string          `json:"instructions,omitempty"`
-	Tools        []rawjson.Value `json:"tools,omitempty"`
-	Prompts      []rawjson.Value `json:"prompts,omitempty"`
-	Resources    []rawjson.Value `json:"resources,omitempty"`
-	Templates    []rawjson.Value `json:"templates,omitempty"`
+	Revision     wire.Revision
+	Capabilities rawjson.Value
+	Instructions string
+	Tools        []rawjson.Value
+	Prompts      []rawjson.Value
+	Resources    []rawjson.Value
+	Templates    []rawjson.Value
 
 	// edition counts the changes to tools that were announced before the listing was asked for.
 	edition uint64
@@ -40,6 +40,7 @@ const (
 	toolsChanged change = 1 << iota
 	promptsChanged
 	resourcesChanged
+	watchesChanged
 	watchesLost
 
 	listsChanged = toolsChanged | promptsChanged | resourcesChanged

@@ -246,7 +246,7 @@ func (t *streamable) renew(expired string) error {
 	if *t.session.Load() != expired {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(t.ctx, t.conn.options.Config.StartTimeout)
+	ctx, cancel := context.WithTimeout(t.ctx, t.conn.options.StartTimeout())
 	defer cancel()
 	if err := t.conn.initialize(ctx, t.conn.Revision()); err != nil {
 		return fmt.Errorf("its session expired and could not be renewed: %w", err)

@@ -32,8 +32,9 @@ type Options struct {
 	Launch func(context.Context) (process *child.Process, cleanup func(), err error)
 	// RoundTripper carries requests to a remote server.
 	RoundTripper http.RoundTripper
-	// Limits returns the settings in force, which a reload may change.
+	// Limits and StartTimeout return the settings in force, which a reload may change.
 	Limits func() *schema.Gateway
+	StartTimeout func() time.Duration
 
 	// Report is told of each change, one at a time. Calls do not wait for it.
 	Report func(Status)
@@ -64,6 +65,8 @@ type Call struct {
 	Method string
 	// Params has no _meta: that is made of Meta and the keys that the server's era needs.
 	Params, Meta rawjson.Value
+	// Extra goes in the envelope, as [wire.Frame] has it.
+	Extra []byte
 	// Progress asks for progress notifications.
 	Progress bool
 	// Capabilities are what a modern server may ask for during the call.

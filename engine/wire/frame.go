@@ -300,3 +300,18 @@ func SplitBatch(raw []byte) ([][]byte, bool) {
 	}
 	return members, true
 }
+
+// ParseObject validates arguments that came as text as strictly as those in a host's frame. Blank text is the empty object.
+func ParseObject(text []byte) (rawjson.Value, error) {
+	if text = bytes.TrimSpace(text); len(text) == 0 {
+		return Empty, nil
+	}
+	object := jsontext.Value(text)
+	if err := object.Compact(jsontext.AllowDuplicateNames(false), jsontext.AllowInvalidUTF8(false)); err != nil {
+		return nil, err
+	}
+	if !rawjson.Value(object).IsObject() {
+		return nil, errors.New("it must be a JSON object")
+	}
+	return rawjson.Value(object), nil
+}

@@ -1,0 +1,133 @@
+package engine
+
+import (
+	"errors"
+	"reflect"
+	"time"
+
+	"vanzik.dev/mcp-gateway/engine/guard"
+	"vanzik.dev/mcp-gateway/engine/rawjson"
+	"vanzik.dev/mcp-gateway/engine/wire"
+	"vanzik.dev/mcp-gateway/schema"
+)
+
+func (g *Gateway) newGeneration(table *Table, old *generation) *generation {
+	next := &generation{Table: table, replaced: make(chan struct{})}
+	switch settings := table.Config.Guard; {
+	case old != nil && old.Config.Guard == settings:
+		next.guard = old.guard // it remembers pending approvals
+	case settings.URL != "":
+		next.guard = guard.New(settings, guard.Options{StateDir: table.Config.Gateway.StateDir, Redactor: g.Redactor, Logger: g.log})
+	}
+	return next
+}
+
+// Apply puts a table in force. Upstreams that it leaves as they were keep running; the others finish their calls first.
+func (g *Gateway) Apply(table *Table) error {
+	cfg := table.Config
+	g.mu.Lock()
+	old := g.current.Load()
+	if err := checkFixed(old.Config, cfg, g.options.Mode); err != nil {
+		g.mu.Unlock()
+		return err
+	}
+	next := g.newGeneration(table, old)
+	g.Audit.Reconfigure(cfg.Audit)
+	g.current.Store(next)
+	retired := g.reconcile(g.shared, nil)
+	for ws := range g.eachWorkspace {
+		retired = append(retired, g.reconcile(ws.servers, ws)...)
+		g.rebuild(ws)
+	}
+	for _, s := range retired { // only now can no new call find them
+		s.retire()
+	}
+	servers := g.allServers()
+	g.mu.Unlock()
+
+	close(old.replaced)
+	if old.guard != nil && old.guard != next.guard {
+		old.guard.Close()
+	}
+	for _, s := range servers {
+		s.reloaded(old.Table, table)
+	}
+	if !reflect.DeepEqual(old.Config.Telemetry, cfg.Telemetry) || old.Config.HTTP.Listen != cfg.HTTP.Listen || !reflect.DeepEqual(old.Config.HTTP.TLS, cfg.HTTP.TLS) {
+		g.log.Warn("changes to telemetry, http.listen and http.tls take effect at the next start")
+	}
+	g.changed(nil)
+	g.Event(table, "reload", "", map[string]string{"status": "applied", "previous_config_hash": old.Config.Origin.Hash})
+	g.telemetry.Reload(true)
+	g.status.reloaded(Reload{Time: time.Now(), Applied: true})
+	return nil
+}
+
+// checkFixed refuses changes that a running gateway could only half make.
+func checkFixed(old, next *schema.Config, mode Mode) error {
+	switch {
+	case old.Gateway.StateDir != next.Gateway.StateDir, old.Store != next.Store, old.Audit.KeyFile != next.Audit.KeyFile:
+		return errors.New("gateway.state_dir, audit.key_file and store cannot change while the gateway runs; restart it")
+	case mode == ModeServe && next.HTTP.Anonymous && !old.HTTP.Anonymous && old.HTTP.Listen != next.HTTP.Listen:
+		return errors.New("http.anonymous cannot be turned on together with a change of http.listen; restart the gateway")
+	}
+	return nil
+}
+
+// Reject records that an edit is not in force, and tells the hosts whose users could mend it.
+func (g *Gateway) Reject(err error) {
+	table := g.Table()
+	reason := table.Redactor.Text(err.Error())
+	g.Event(table, "reload", "", map[string]string{"status": "rejected", "error": reason})
+	g.telemetry.Reload(false)
+	g.status.reloaded(Reload{Time: time.Now(), Error: reason})
+	message := rawjson.Object(
+		rawjson.F("level", rawjson.String("error")),
+		rawjson.F("logger", rawjson.String("mcp-gateway")),
+		rawjson.F("data", rawjson.String("The config edit was rejected, and the last good config stays in force:\n"+reason)),
+	)
+	for ws := range g.eachWorkspace {
+		for _, session := range ws.joined() {
+			if !session.Remote || session.Caller().Admin {
+				session.Notify(wire.LogMessage, message)
+			}
+		}
+	}
+}
+
+// reconcile makes servers hold one for each upstream of the table in force that belongs to ws,
+// or with nil to everyone. It returns those that it replaced or removed.
+func (g *Gateway) reconcile(servers map[string]*server, ws *workspace) (retired []*server) {
+	upstreams := g.Config().Upstreams
+	belongs := func(u *schema.Upstream) bool {
+		shared := u != nil && g.options.Mode == ModeServe && u.Isolation == schema.IsolationShared
+		return u != nil && u.Enabled && shared == (ws == nil)
+	}
+	for namespace, s := range servers {
+		if !belongs(upstreams[namespace]) {
+			retired = append(retired, s)
+			delete(servers, namespace)
+		}
+	}
+	for namespace, u := range upstreams {
+		old := servers[namespace]
+		if !belongs(u) || old != nil && sameLaunch(old.config, u) {
+			continue
+		}
+		if old != nil {
+			retired = append(retired, old)
+		}
+		servers[namespace] = g.newServer(namespace, u, ws, old)
+	}
+	return retired
+}
+
+// sameLaunch reports whether a running process or session can serve both settings.
+func sameLaunch(a, b *schema.Upstream) bool {
+	launch := func(u schema.Upstream) schema.Upstream {
+		// What is read from the table for each call or listing does not count.
+		u.Preset, u.PresetMappings, u.Pos, u.Prefix, u.Target = schema.Text{}, nil, schema.Pos{}, false, ""
+		u.Timeout, u.StartTimeout, u.IdleTimeout, u.BaseDir, u.Scan, u.Pins = 0, 0, 0, "", schema.UpstreamScan{}, ""
+		return u
+	}
+	return reflect.DeepEqual(launch(*a), launch(*b))
+}

@@ -1,0 +1,62 @@
+package catalog
+
+import (
+	"context"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"vanzik.dev/mcp-gateway/engine/rawjson"
+	"vanzik.dev/mcp-gateway/engine/store"
+	"vanzik.dev/mcp-gateway/engine/upstream"
+	"vanzik.dev/mcp-gateway/engine/wire"
+)
+
+const (
+	savedKind    = "catalog"
+	savedVersion = "1"
+	// savedFor lets the listings of upstreams and principals that are gone disappear.
+	savedFor = 180 * 24 * time.Hour
+)
+
+// Save keeps a listing for the next start. It writes only what differs from what is there.
+func Save(ctx context.Context, records store.Records, key string, l *upstream.Listing) error {
+	fields := []rawjson.Field{
+		rawjson.F("version", rawjson.Value(savedVersion)),
+		rawjson.F("revision", rawjson.String(string(l.Revision))),
+		rawjson.F("capabilities", l.Capabilities),
+		rawjson.F("instructions", rawjson.String(l.Instructions)),
+	}
+	for kind, list := range lists(l) {
+		fields = append(fields, rawjson.F(Kind(kind).ListKey(), rawjson.Array(*list...)))
+	}
+	record := rawjson.Object(fields...)
+	if old, err := records.Get(ctx, savedKind, key); err != nil || string(old) == string(record) {
+		return err
+	}
+	return records.Put(ctx, savedKind, key, record, savedFor)
+}
+
+// Restore returns the listing that was saved, or nil. It is only a head start, so one that cannot be read is no error.
+func Restore(ctx context.Context, records store.Records, key string) *upstream.Listing {
+	data, err := records.Get(ctx, savedKind, key)
+	record := rawjson.Value(data)
+	if err != nil || string(record.Get("version")) != savedVersion || !jsontext.Value(data).IsValid(jsontext.AllowInvalidUTF8(true)) {
+		return nil
+	}
+	l := &upstream.Listing{
+		Revision:     wire.Revision(record.Get("revision").Str()),
+		Capabilities: record.Get("capabilities"),
+		Instructions: record.Get("instructions").Str(),
+	}
+	for kind, list := range lists(l) {
+		for definition := range record.Get(Kind(kind).ListKey()).Elements() {
+			*list = append(*list, definition)
+		}
+	}
+	return l
+}
+
+func lists(l *upstream.Listing) [Listed]*[]rawjson.Value {
+	return [...]*[]rawjson.Value{&l.Tools, &l.Prompts, &l.Resources, &l.Templates}
+}
