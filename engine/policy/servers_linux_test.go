@@ -93,7 +93,7 @@ func TestTheRealFileServerCannotReachADeniedFile(t *testing.T) {
 	must(t, err)
 	places := slices.Concat(denied, absent, []string{
 		"work/key", "work/out/o", "work/dangling", "work/down/s", "work/down", "work/vault/v", "work/store", "work/cafe\u0301/menu", "work/cafe\u0301", "work/data",
-		"work/app", "work/out/../.ssh/id_rsa", "work/lib/../data/secrets/s", "work/down/../secrets/s", "work/a.txt", "work/b.txt", "work/c.txt", "work/src", "work/a.txt.d", "work/a.txt.d/f", "work/dir",
+		"work/app", "work/out/../.ssh/id_rsa", "work/lib/../data/secrets/s", "work/down/../secrets/s", "work/a.txt", "work/b.txt", "work/c.txt", "work/src", "work/spare", "work/dir",
 	})
 	succeeded := map[string]int{}
 	for i := range 9000 {
@@ -101,7 +101,7 @@ func TestTheRealFileServerCannotReachADeniedFile(t *testing.T) {
 		destination := place()
 		if i%3 == 0 { // the server moves only to a name that is free
 			tool, destination = "move_file", d.of(destination, fmt.Sprint("~/work/moved", i))
-			w.make("work/a.txt.d/f")
+			_ = os.Mkdir(w.root+"/work/spare", 0o700) // unless it is still there
 			places = append(places[:len(places)-1], fmt.Sprint("work/moved", i-3))
 		}
 		args := w.expand(fmt.Sprintf(`{"path":%q,"paths":[%q],"source":%q,"destination":%q,"content":"text","pattern":"*","edits":[{"oldText":"text","newText":"text."}]}`,

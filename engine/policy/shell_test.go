@@ -1,6 +1,7 @@
 package policy_test
 
 import (
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -112,6 +113,8 @@ func TestShellWithoutABaseDir(t *testing.T) {
 
 func TestShellBounds(t *testing.T) {
 	w := shellWorld(t)
+	defer debug.SetMaxStack(debug.SetMaxStack(64 << 20))
+	w.each(deny, "sh:run_command", "command", strings.Repeat("(", 130_000))
 	w.each(allow, "sh:run_command", "command", strings.Repeat("ls && ", 2000)+"ls", "cat > x <<'EOF'\n"+strings.Repeat("f(a(b)) {\n", 10_000)+"EOF")
 	w.each(deny, "sh:run_command", "command",
 		"echo "+strings.Repeat("a", 200_000), strings.Repeat("sudo ", 5000)+"ls", strings.Repeat("eval ", 5000)+"ls",

@@ -1,12 +1,9 @@
 package project
 
 import (
-	"errors"
-	"fmt"
 	"path"
 	"slices"
 	"strings"
-	"sync"
 
 	"mvdan.cc/sh/v3/syntax"
 
@@ -144,24 +141,6 @@ func (sc *script) parse(source string, stdin *string) {
 	sc.source = outer
 }
 
-var parsers = sync.Pool{New: func() any { return syntax.NewParser(syntax.KeepComments(true)) }}
-
-func parseShell(source string) (*syntax.File, error) {
-	switch {
-	case len(source) > maxShellBytes:
-		return nil, fmt.Errorf("is longer than %d bytes; put it in a file", maxShellBytes)
-	case strings.IndexByte(source, 0) >= 0:
-		return nil, errors.New("holds a NUL character")
-	}
-	parser := parsers.Get().(*syntax.Parser)
-	defer parsers.Put(parser)
-	file, err := parser.Parse(strings.NewReader(source), "")
-	if err != nil {
-		return nil, fmt.Errorf("is not valid shell (%w)", err)
-	}
-	return file, nil
-}
-
 // unparsed guards the gateway against a text that some other interpreter may run.
 func (sc *script) unparsed(source string) {
 	if sc.hold != Guarded {
@@ -176,26 +155,6 @@ func (sc *script) unparsed(source string) {
 	if runsGateway(words) {
 		sc.add(Subject{Scope: schema.ScopeShell, Command: source, Self: true})
 	}
-}
-
-// parsersDiffer says why real shells may split the script otherwise than the parser did.
-func parsersDiffer(source string, file *syntax.File) (why string) {
-	if strings.ContainsAny(source, "\r\v\f") {
-		return "it holds a carriage return or a page break, which shells read in different ways"
-	}
-	if strings.Contains(source, "#") {
-		syntax.Walk(file, func(node syntax.Node) bool {
-			if c, ok := node.(*syntax.Comment); ok {
-				at := int(c.Hash.Offset())
-				glued := at > 0 && at <= len(source) && (!strings.ContainsAny(source[at-1:at], " \t\n;") || strings.HasSuffix(source[:at-1], `\`))
-				if glued || strings.HasSuffix(strings.TrimSuffix(c.Text, "\n"), `\`) {
-					why = "it has a comment whose extent shells read in different ways"
-				}
-			}
-			return why == ""
-		})
-	}
-	return why
 }
 
 func (sc *script) text(node syntax.Node) string {
