@@ -27,7 +27,7 @@ func (g *Gateway) Apply(table *Table) error {
 	cfg := table.Config
 	g.mu.Lock()
 	old := g.current.Load()
-	if err := checkFixed(old.Config, cfg, g.options.Mode); err != nil {
+	if err := checkFixed(old.Config, cfg); err != nil {
 		g.mu.Unlock()
 		return err
 	}
@@ -63,12 +63,9 @@ func (g *Gateway) Apply(table *Table) error {
 }
 
 // checkFixed refuses changes that a running gateway could only half make.
-func checkFixed(old, next *schema.Config, mode Mode) error {
-	switch {
-	case old.Gateway.StateDir != next.Gateway.StateDir, old.Store != next.Store, old.Audit.KeyFile != next.Audit.KeyFile:
+func checkFixed(old, next *schema.Config) error {
+	if old.Gateway.StateDir != next.Gateway.StateDir || old.Store != next.Store || old.Audit.KeyFile != next.Audit.KeyFile {
 		return errors.New("gateway.state_dir, audit.key_file and store cannot change while the gateway runs; restart it")
-	case mode == ModeServe && next.HTTP.Anonymous && !old.HTTP.Anonymous && old.HTTP.Listen != next.HTTP.Listen:
-		return errors.New("http.anonymous cannot be turned on together with a change of http.listen; restart the gateway")
 	}
 	return nil
 }

@@ -69,4 +69,3 @@ func (c *call) awaitSnapshot(r route, limit time.Duration, why string) step {
 	}
 	return again
 }
-

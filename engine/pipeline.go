@@ -62,11 +62,11 @@ type call struct {
 	request *host.Request
 	kind    catalog.Kind
 	// name and args are as the host gave them, directly or through the generic call tool.
-	name  []byte
-	args  rawjson.Value
+	name []byte
+	args rawjson.Value
 	// generic is true for the latter.
 	generic bool
-	start time.Time
+	start   time.Time
 	// ctx is set once the call has a goroutine of its own, and may block.
 	ctx   context.Context
 	batch *wire.Batch
@@ -80,7 +80,7 @@ type call struct {
 	judged  *judged
 
 	// What it has already waited for.
-	waited time.Duration
+	waited                   time.Duration
 	awaitedList, askedPerson bool
 
 	// What it has taken, and gives back if it is not forwarded after all.

@@ -74,4 +74,3 @@ func auditCheck(check *policy.Check) audit.Check {
 		Decision: check.Decision.String(), Reason: check.Reason, MatchedRule: check.MatchedRule,
 	}
 }
-

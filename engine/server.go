@@ -38,7 +38,7 @@ type server struct {
 	subscribers atomic.Pointer[map[string][]subscriber]
 
 	// vetting is held from reading the state to storing what was made of it.
-	vetting sync.Mutex
+	vetting  sync.Mutex
 	reported map[string]bool
 
 	mu       sync.Mutex

@@ -27,6 +27,8 @@ const (
 // ServeStdio serves one host until it closes in or ctx ends. In the second case a read may
 // still be waiting on in, and ends when that is closed.
 func ServeStdio(ctx context.Context, backend Backend, caller *schema.Caller, in io.Reader, out io.Writer) error {
+	out, restore := pollable(out)
+	defer restore()
 	c := &stdioConn{outbox: wire.NewOutbox(out, math.MaxInt)}
 	c.sender = sender{endpoint: newEndpoint(backend), caller: caller, peer: new(peer), sessionID: rand.Text(), open: c.open}
 	ended := make(chan error, 1)

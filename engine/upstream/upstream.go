@@ -33,7 +33,7 @@ type Options struct {
 	// RoundTripper carries requests to a remote server.
 	RoundTripper http.RoundTripper
 	// Limits and StartTimeout return the settings in force, which a reload may change.
-	Limits func() *schema.Gateway
+	Limits       func() *schema.Gateway
 	StartTimeout func() time.Duration
 
 	// Report is told of each change, one at a time. Calls do not wait for it.
