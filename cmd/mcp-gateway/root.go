@@ -44,7 +44,11 @@ func (a *app) rootCommand() *cobra.Command {
 		a.validateCommand(),
 	)
 	group(groupReview, "Review what happened:")
-	group(groupSetup, "Set up:")
+	group(groupSetup, "Set up:",
+		a.initCommand(),
+		a.addCommand(),
+		a.schemaCommand(),
+	)
 	return root
 }
 

@@ -214,7 +214,7 @@ func (p *Plan) find(from string) (host, []hostFile, error) {
 	// The directory may be a stranger's repository, whose programs must not ride in with the user's own.
 	for _, path := range project {
 		if others, err := h.openAll([]string{path}); err != nil || others[0].hasServers() {
-			p.notef("this project's servers were not imported, and %s still reaches them directly; to import them: mcp-gateway init --from %s", h.title, shellWord(path))
+			p.notef("this project's servers were not imported, and %s still reaches them directly; to import them: %s", h.title, p.options.CommandLine("init", "--from", path))
 		}
 	}
 	if len(files) > 0 {

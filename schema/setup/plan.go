@@ -25,6 +25,8 @@ type Options struct {
 	Dir string
 	// Executable is the gateway's absolute path.
 	Executable string
+	// CommandLine returns what to type to run a command on this config.
+	CommandLine func(words ...string) string
 	// Compile returns the mistakes that only compiling a config finds. It may be nil.
 	Compile func(*schema.Config) error
 }
@@ -176,7 +178,7 @@ func (p *Plan) finish(wholeStarter bool) error {
 func (p *Plan) Apply() ([]Change, error) {
 	for _, c := range p.Changes {
 		if err := c.check(); err != nil {
-			return nil, fmt.Errorf("nothing was written: %w", err)
+			return []Change{}, fmt.Errorf("nothing was written: %w", err)
 		}
 	}
 	for i, c := range p.Changes {
@@ -229,7 +231,7 @@ func (p *Plan) place(name string, s *server) Outcome {
 	case !u.Enabled:
 		s.notef("it is switched off, as it was in the host")
 	case s.url != nil && len(s.headers) == 0:
-		s.notef("if it asks you to sign in: mcp-gateway login %s", s.namespace)
+		s.notef("if it asks you to sign in: %s", p.options.CommandLine("login", s.namespace))
 	}
 	if s.sse {
 		s.notef("it uses the older SSE transport; if the server has Streamable HTTP, give that URL and remove transport")

@@ -36,6 +36,7 @@ func newUser(t testing.TB) *user {
 	u.options.Dir, err = schema.DefaultDir()
 	u.must(err)
 	u.options.Executable, u.options.Compile = executable, compile
+	u.options.CommandLine = func(words ...string) string { return strings.Join(words, " ") }
 	return u
 }
 
