@@ -61,7 +61,7 @@ func (p *Policy) Decide(c *project.Call, subjects []project.Subject, history His
 func (p *Policy) UsesHistory() bool { return p.usesHistory }
 
 // Listable reports whether the caller could ever be allowed, or asked about, the tool, prompt or resource
-// with this id. A resource id may be a URI template.
+// with this id. The id may be ns:*, for any of a namespace, or a resource's URI template.
 func (p *Policy) Listable(caller *schema.Caller, scopeName, id string) bool {
 	if m := p.projector.MappingFor(scopeName, id); m != nil && m.Refuse != "" {
 		return false
@@ -73,6 +73,8 @@ func (p *Policy) Listable(caller *schema.Caller, scopeName, id string) bool {
 	template := ""
 	if before, _, ok := strings.Cut(id, "{"); ok && scopeName == schema.ScopeResource {
 		template = before + "*"
+	} else if strings.HasSuffix(id, ":*") {
+		template = id
 	}
 	q := &inquiry{call: &project.Call{Caller: caller}, subject: &project.Subject{Scope: scopeName, Command: id}}
 	possible := p.central || sc.asksByDefault(caller) != nil

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"vanzik.dev/mcp-gateway/engine/policy"
+	"vanzik.dev/mcp-gateway/engine/project"
 	"vanzik.dev/mcp-gateway/schema"
 )
 
@@ -101,7 +102,7 @@ func TestPrincipalsAndListing(t *testing.T) {
 		}
 	}
 	w.caller = w.cfg.Caller("local")
-	for id, want := range map[string]bool{"a:push": true, "pay:send": true, "ship:deploy": true, "a:drop": false, "a:hidden_x": false, "db:reset": false} {
+	for id, want := range map[string]bool{"a:push": true, "pay:send": true, "ship:deploy": true, "a:drop": false, "a:hidden_x": false, "db:reset": false, "pay:*": true, "admin:*": false} {
 		if w.policy.Listable(&w.caller, schema.ScopeTool, id) != want {
 			t.Errorf("%s: listable is not %v", id, want)
 		}
@@ -219,4 +220,28 @@ func TestDiagnostics(t *testing.T) {
 			t.Errorf("a sound config gets %v", w.diags)
 		}
 	}
+}
+
+func TestConventionalArguments(t *testing.T) {
+	w := newHome(t, "work/a", "work/dir/keys/k").load(`
+tool_scope_map: [{pattern: "x:*", scope: filesystem}, {pattern: "web:*", scope: network}]
+rules:
+  - {scope: mcp_tool, allow: ["*"]}
+  - scope: filesystem
+    allow: [{action: read, paths: ["~/**"]}, {action: [write, delete], paths: ["~/work/**"]}]
+    deny: ["**/.env", "~/work/dir/keys/**"]
+  - {scope: network, allow: [{domain: example.com}]}
+`)
+	w.expect(allow, "x:readFile", `{"filePath":"~/notes"}`)
+	w.expect(allow, "x:copy_file", `{"source":"~/notes","destination":"~/work/b"}`)
+	w.expect(allow, "x:write_files", `{"files":[{"path":"~/work/b"}]}`)
+	w.expect(allow, "web:get", `{"url":"https://example.com"}`)
+	w.expect(deny, "x:frobnicate", `{"path":"~/notes"}`) // an unclear verb writes
+	w.expect(deny, "x:read_file", `{"path":"~/notes","file_path":"~/.env"}`)
+	w.expect(deny, "x:read_file", `{"path":"~/notes","PATH":"~/notes"}`)
+	w.expect(deny, "x:read_file", `{"name":"~/notes"}`)
+	w.expect(deny, "x:move_file", `{"source":"~/notes","destination":"~/work/b"}`)
+	w.expect(deny, "x:delete", `{"path":"~/work/dir"}`)
+	w.expect(deny, "web:get", `{"url":"https://example.com","urls":["https://other.example"]}`)
+	w.expect(deny, "x:read_file", `{"paths":[`+strings.Repeat(`"~/notes",`, project.MaxSubjects)+`"~/notes"]}`)
 }

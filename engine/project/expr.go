@@ -145,7 +145,7 @@ func (e *Expr) explain(err error) error {
 	if name, ok := strings.CutPrefix(message, "unknown name "); ok {
 		known := []string{"args", "tool", "namespace", "principal", "prior", "flagged", "action", "path", "url", "domain", "command", Read, Write, Delete}
 		if near := schema.Nearest(name, known, 1); len(near) > 0 {
-			return fmt.Errorf("%s; did you mean %s?", message, near[0]) //nolint:staticcheck // it is a question
+			return fmt.Errorf("%s; did you mean %s?", message, near[0])
 		}
 		return fmt.Errorf("%s; write args.%s for an argument, or '%[2]s' for the text", message, name)
 	}

@@ -8,7 +8,7 @@ func withoutLinks(p string) (exists, ok bool) {
 	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
 	fd, err := unix.Openat2(unix.AT_FDCWD, p, &how)
 	if err != nil {
-		return false, err == unix.ENOENT //nolint:errorlint // a bare errno
+		return false, err == unix.ENOENT
 	}
 	unix.Close(fd)
 	return true, true

@@ -294,7 +294,10 @@ func ShellMatch(glob, name string) bool {
 	if strings.HasPrefix(name, ".") && !strings.HasPrefix(strings.TrimPrefix(glob, `\`), ".") {
 		return false
 	}
-	if strings.ContainsAny(glob, "[{") || !isASCII(name) { // classes, and what ? stands for, depend on the shell and its locale
+	// Ranges, named classes, and what ? stands for depend on the shell and its locale. A list of letters does not.
+	_, class, hasClass := strings.Cut(glob, "[")
+	letters, rest, closed := strings.Cut(class, "]")
+	if hasClass && (!closed || !isIdentifier(letters) || strings.ContainsAny(rest, "[]")) || strings.ContainsAny(glob, "{}") || !isASCII(name) {
 		return schema.Match(pattern.Outline(glob), name)
 	}
 	return doublestar.MatchUnvalidated(glob, name)

@@ -220,7 +220,10 @@ func (sc *script) git(args []word) (why string) {
 	}
 	readOnly := false
 	switch args[0].text {
-	case "status", "diff", "log", "show", "blame", "grep", "ls-files", "ls-tree", "rev-parse", "describe", "shortlog", "branch", "add", "commit", "tag":
+	case "grep":
+		sc.search("grep", append([]word{{text: "-r"}}, args[1:]...))
+		return why
+	case "status", "diff", "log", "show", "blame", "ls-files", "ls-tree", "rev-parse", "describe", "shortlog", "branch", "add", "commit", "tag":
 		readOnly = !hasOption(args, "", "--output")
 	}
 	var named []word
