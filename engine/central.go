@@ -15,9 +15,9 @@ import (
 
 // decideLocally is decide, except that with a central server a call needs no local allow.
 // Local denies and requests for approval stand.
-func (gen *generation) decideLocally(call *project.Call, history policy.History, j *Judgement) {
-	gen.decide(call, history, j)
-	if gen.guard == nil || j.Decision != policy.Deny || !j.Deciding.Unmatched {
+func (t *Table) decideLocally(call *project.Call, history policy.History, j *Judgement) {
+	t.decide(call, history, j)
+	if t.Config.Guard.URL == "" || j.Decision != policy.Deny || !j.Deciding.Unmatched {
 		return
 	}
 	j.Decision = policy.Allow

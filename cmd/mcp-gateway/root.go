@@ -42,6 +42,7 @@ func (a *app) rootCommand() *cobra.Command {
 	)
 	group(groupPolicy, "Try a config:",
 		a.validateCommand(),
+		a.explainCommand(),
 	)
 	group(groupReview, "Review what happened:")
 	group(groupSetup, "Set up:",
