@@ -38,7 +38,7 @@ func TestStarterRules(t *testing.T) {
 	config := u.config()
 	projector, _ := project.Compile(config)
 	rules, diags := policy.Compile(config, projector)
-	u.must(diags.Err())
+	equal(t, "diagnostics", diags, nil)
 
 	for line := range strings.Lines(strings.TrimSpace(`
 allow fs:list_allowed_directories {}
@@ -94,5 +94,14 @@ deny some:delete_all {}`)) {
 		var verdict policy.Verdict
 		rules.Decide(call, projector.Project(call, nil), nil, &verdict)
 		equal(t, fmt.Sprint(fields[1:], " ", verdict.Deciding.Reason), verdict.Decision.Key(), fields[0])
+	}
+}
+
+func BenchmarkCompileStarter(b *testing.B) {
+	u := newUser(b)
+	u.apply(Add(u.options, Addition{Namespace: "fs", Command: []string{"mcp-server-filesystem", u.home}}))
+	u.apply(Add(u.options, Addition{Namespace: "other", Command: []string{"other"}}))
+	for b.Loop() {
+		u.must(compile(u.config()))
 	}
 }
