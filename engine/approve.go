@@ -142,10 +142,20 @@ func shorten(args rawjson.Value) string {
 
 // DecideApproval approves or denies a request on a person's behalf, and records that.
 func (s *State) DecideApproval(ctx context.Context, table *Table, id string, approve bool, d approval.Decision) (approval.Request, error) {
-	decide := s.Approvals.Deny
 	if approve {
-		decide = s.Approvals.Approve
+		return s.settle(ctx, table, s.Approvals.Approve, id, d)
 	}
+	return s.settle(ctx, table, s.Approvals.Deny, id, d)
+}
+
+// RevokeApproval withdraws a grant, an unused approval or a denial, and records that.
+func (s *State) RevokeApproval(ctx context.Context, table *Table, id string, d approval.Decision) (approval.Request, error) {
+	return s.settle(ctx, table, s.Approvals.Revoke, id, d)
+}
+
+type decider func(context.Context, string, approval.Decision) (approval.Request, error)
+
+func (s *State) settle(ctx context.Context, table *Table, decide decider, id string, d approval.Decision) (approval.Request, error) {
 	d.Reason = table.Redactor.Text(d.Reason)
 	request, err := decide(ctx, id, d)
 	if err != nil {
@@ -221,7 +231,7 @@ func approvalQuestion(request approval.Call) rawjson.Value {
 			fmt.Fprintf(&text, "… and %d more that are NOT SHOWN\n", len(request.Shown.Subjects)-1-i)
 			break
 		}
-		fmt.Fprintf(&text, "%s: %s\n", strings.TrimSpace(s.Scope+" "+s.Action), shorten([]byte(s.Value)))
+		fmt.Fprintln(&text, shorten([]byte(s.String())))
 	}
 	fmt.Fprintf(&text, "Arguments: %s", shorten(request.Shown.Args.With()))
 	return rawjson.Object(

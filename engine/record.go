@@ -13,11 +13,18 @@ func (c *call) record() step {
 		c.domains = c.route.server.egress.open(c.judged.Checks)
 	}
 	if !c.completing() {
-		c.identify()
-		c.g.Audit.Checks(&c.audit, c.auditChecks())
+		c.recordChecks(c.auditChecks())
 		c.g.telemetry.Decision(c.subject.Namespace, audit.Allow)
 	}
 	return next
+}
+
+func (c *call) recordChecks(checks []audit.Check) {
+	c.identify()
+	if c.audit.Policy = audit.Undecided; len(c.judged.Checks) > 0 {
+		c.audit.Policy = c.judged.Decision.String()
+	}
+	c.g.Audit.Checks(&c.audit, checks)
 }
 
 // identify gives the call its id, its span and what its audit entries share.

@@ -97,8 +97,7 @@ func (c *call) answer(reply wire.Frame) step {
 }
 
 func (c *call) recordRefusal(checks []audit.Check, decision, detail string) {
-	c.identify()
-	c.g.Audit.Checks(&c.audit, checks)
+	c.recordChecks(checks)
 	c.g.Audit.Outcome(&c.audit, audit.Outcome{Status: audit.StatusRefused, Detail: detail})
 	_ = c.g.Audit.Flush() // the call is refused either way, and the log reports its own trouble
 	c.g.telemetry.Decision(c.subject.Namespace, decision)

@@ -94,7 +94,7 @@ func (d *decoder) setScalar(n *yaml.Node, out reflect.Value, text string) error 
 		}
 		*out.Addr().Interface().(*Text) = Text{text, d.pos(n)}
 	case t == durationType:
-		duration, err := parseDuration(text)
+		duration, err := ParseDuration(text)
 		out.SetInt(int64(duration))
 		return err
 	case t == bytesType:
@@ -142,8 +142,8 @@ func cutNumber(text string) (number float64, unit string, ok bool) {
 	return number, strings.TrimSpace(unit), err == nil
 }
 
-// parseDuration adds days to Go's units.
-func parseDuration(text string) (time.Duration, error) {
+// ParseDuration reads a duration as a config spells it: in Go's units, or days.
+func ParseDuration(text string) (time.Duration, error) {
 	invalid := errors.New("must be a duration, such as 500ms, 30s, 5m, 1h30m or 7d")
 	number, unit, ok := cutNumber(text)
 	if !ok {

@@ -44,7 +44,14 @@ func (a *app) rootCommand() *cobra.Command {
 		a.validateCommand(),
 		a.explainCommand(),
 	)
-	group(groupReview, "Review what happened:")
+	group(groupReview, "Review what happened:",
+		a.approvalsCommand(),
+		a.approveCommand(),
+		a.denyCommand(),
+		a.revokeCommand(),
+		a.auditCommand(),
+		a.replayCommand(),
+	)
 	group(groupSetup, "Set up:",
 		a.initCommand(),
 		a.addCommand(),

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -45,6 +46,15 @@ type Subject struct {
 	// Value is the path, URL, domain or command.
 	Value     string `json:"value"`
 	Recursive bool   `json:"recursive,omitzero"`
+}
+
+// String describes the subject for a person. Its text is not escaped.
+func (s Subject) String() string {
+	text := strings.TrimSpace(s.Scope+" "+s.Action) + " " + s.Value
+	if s.Recursive {
+		return "recursive " + text
+	}
+	return text
 }
 
 // Shown is the part of a request that is for people.

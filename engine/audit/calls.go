@@ -17,8 +17,10 @@ type Recorded struct {
 	// Redacted and Cut name the arguments that are not as they were sent, as in [Request].
 	Redacted, Cut []string
 	NameAltered   bool
-	// LastFlagged is when a result for this principal was last flagged, or zero.
-	LastFlagged time.Time
+	// Chain tells apart the gateways that share a log.
+	Chain string
+	// LastFlagged is when a server's text for this principal was last flagged, by any gateway and by this one, or zero.
+	LastFlagged, LastFlaggedInChain time.Time
 }
 
 // Exact reports whether the name and arguments are those that were sent.
@@ -33,8 +35,11 @@ func Calls(ctx context.Context, stateDir string, since time.Time, progress Progr
 			return
 		}
 		m := merge{since: since, meter: newMeter(progress, files)}
-		m.matches = func(line []byte) bool { return hasType(line, TypeCheck) || isFlagged(line) }
-		flagged := map[string]time.Time{}
+		m.matches = func(line []byte) bool {
+			return hasType(line, TypeCheck) || isFlagged(line) || hasType(line, TypeFinding)
+		}
+		type source struct{ chain, principal string }
+		flagged := map[source]time.Time{}
 		var call *Recorded // a call's checks share a time and a chain, so nothing comes between them
 		for line, err := range m.lines(ctx, files) {
 			if err != nil {
@@ -42,8 +47,9 @@ func Calls(ctx context.Context, stateDir string, since time.Time, progress Progr
 				return
 			}
 			e, meta := decodeEntry(line)
-			if e.Outcome != nil {
-				flagged[e.Principal] = e.Timestamp
+			anywhere, here := source{"", e.Principal}, source{e.Chain, e.Principal}
+			if e.Type != TypeCheck {
+				flagged[anywhere], flagged[here] = e.Timestamp, e.Timestamp
 			}
 			if e.Request == nil || e.Result == nil {
 				continue
@@ -53,7 +59,8 @@ func Calls(ctx context.Context, stateDir string, since time.Time, progress Progr
 					return
 				}
 				call = firstCheck(&e)
-				call.Namespace, call.Name, call.LastFlagged = meta.Get("namespace").Str(), meta.Get("tool_name").Str(), flagged[e.Principal]
+				call.Namespace, call.Name = meta.Get("namespace").Str(), meta.Get("tool_name").Str()
+				call.LastFlagged, call.LastFlaggedInChain = flagged[anywhere], flagged[here]
 			}
 			if call != nil && call.ID == e.CallID && call.Start.Equal(e.Timestamp) {
 				q, r := e.Request, e.Result
@@ -71,8 +78,8 @@ func firstCheck(e *Entry) *Recorded {
 		Call: Call{
 			ID: e.CallID, SessionID: e.SessionID, AgentID: e.AgentID, Principal: e.Principal, Groups: e.Call.Groups,
 			ConfigHash: e.ConfigHash, Scope: cmp.Or(e.Call.Scope, e.Request.Scope), ApprovalID: e.Request.ApprovalID,
-			TraceID: e.TraceID, Args: e.Request.Arguments, Start: e.Timestamp,
+			Policy: e.Call.Policy, TraceID: e.TraceID, Args: e.Request.Arguments, Start: e.Timestamp,
 		},
-		Decision: e.Call.Decision, Redacted: e.Request.Redacted, Cut: e.Request.Cut, NameAltered: e.Call.NameAltered,
+		Chain: e.Chain, Decision: e.Call.Decision, Redacted: e.Request.Redacted, Cut: e.Request.Cut, NameAltered: e.Call.NameAltered,
 	}
 }

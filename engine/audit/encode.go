@@ -194,6 +194,9 @@ func (e *encoder) summary(out []byte, c *Call, checks []Check) []byte {
 	}
 	out = append(append(out, `,"call":{"decision":"`...), decision...)
 	out = strconv.AppendInt(append(out, `","checks":`...), int64(len(checks)), 10)
+	if c.Policy != decision {
+		out = e.label(out, `,"policy":`, c.Policy)
+	}
 	if c.Scope != checks[0].Scope {
 		out = e.label(out, `,"scope":`, c.Scope)
 	}

@@ -12,12 +12,15 @@ const (
 	Allow           = "ALLOW"
 	Deny            = "DENY"
 	RequireApproval = "REQUIRE_APPROVAL"
+	// Undecided is the Policy of a call that was refused before the rules were asked.
+	Undecided = "UNDECIDED"
 )
 
 // The types of entry that the log gives a meaning to. Any other is an [Event]'s.
 const (
 	TypeCheck     = "check"
 	TypeOutcome   = "outcome"
+	TypeFinding   = "finding"   // scanning flagged a server's text that is no call's result
 	TypeGap       = "gap"       // entries were lost while the log could not be written
 	TypeRetention = "retention" // old files were removed
 )
@@ -44,6 +47,7 @@ type Call struct {
 	Scope      string // mcp_tool, mcp_prompt or mcp_resource
 	Namespace  string
 	Name       string
+	Policy     string // what this gateway's rules decided, whatever a person, a limit or a central server then did
 	ApprovalID string
 	TraceID    string
 	Args       rawjson.Value // valid JSON, or nil
@@ -151,7 +155,8 @@ type Entry struct {
 type Summary struct {
 	Decision string   `json:"decision"` // the strictest of them
 	Checks   int      `json:"checks"`
-	Scope    string   `json:"scope,omitempty"` // where it is not the first check's
+	Policy   string   `json:"policy,omitempty"` // what the rules decided, where it is not Decision
+	Scope    string   `json:"scope,omitempty"`  // where it is not the first check's
 	Groups   []string `json:"groups,omitempty"`
 	// NameAltered says that the name, such as a resource's URI, was redacted or cut.
 	NameAltered bool `json:"name_altered,omitzero"`
