@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -27,12 +26,13 @@ func (c *call) Reply(f *wire.Frame, batch *wire.Batch) {
 	}
 	outcome.ResultBytes = len(body)
 	modern, resultType := c.conn.Revision().Modern(), wire.ResultComplete
-	for key, value := range f.Result.Members() {
-		if string(key) == "isError" && value.IsTrue() {
-			outcome.Status = audit.StatusToolError
-		} else if string(key) == "resultType" && modern && string(value) != `"complete"` {
-			resultType = value.Str()
+	if modern {
+		if declared := f.Result.Get("resultType"); declared != nil {
+			resultType = declared.Str()
 		}
+	}
+	if f.Hints.IsError && f.Result.Get("isError").IsTrue() {
+		outcome.Status = audit.StatusToolError
 	}
 	later := func(work func(context.Context, wire.Frame)) {
 		kept := f.Clone()
@@ -70,7 +70,7 @@ func (c *call) relay(f wire.Frame, outcome audit.Outcome, batch *wire.Batch) {
 	if c.route.config.Scan.RedactSecrets {
 		f.Result, f.Error = c.snap.Redactor.Result(f.Result), c.snap.Redactor.Result(f.Error)
 	}
-	if bytes.Contains(f.Result, []byte(`uri"`)) {
+	if f.Hints.URI {
 		f.Result = c.exposeLinks(f.Result)
 	}
 	if f.ErrorCode() == wire.CodeLegacyURLRequired && r.Client.Revision.Modern() {

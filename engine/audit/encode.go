@@ -49,18 +49,30 @@ type encoder struct {
 	tool            []byte // quoted
 	nameAltered     bool
 	args            arguments
+
+	// recent spares the names and reasons that call after call repeats from being redacted and quoted again.
+	recent [64]quotedLabel
+}
+
+type quotedLabel struct {
+	text    string
+	quoted  []byte
+	altered bool
 }
 
 var encoders = sync.Pool{New: func() any { return new(encoder) }}
 
 func newEncoder(r *redact.Redactor, maxArg int) *encoder {
 	e := encoders.Get().(*encoder)
+	if e.redactor != r {
+		e.recent = [len(e.recent)]quotedLabel{}
+	}
 	e.out, e.redactor, e.maxArg = e.out[:0], r, maxArg
 	return e
 }
 
 func (e *encoder) release() {
-	if e.redactor = nil; cap(e.out) <= maxSpare {
+	if cap(e.out) <= maxSpare {
 		encoders.Put(e)
 	}
 }
@@ -75,12 +87,32 @@ func (e *encoder) clean(s string, limit int) string {
 
 func (e *encoder) textLimit() int { return max(maxText, e.maxArg) }
 
+// quote appends s redacted, cut at limit, which is at least maxLabel, and quoted.
+func (e *encoder) quote(dst []byte, s string, limit int) (_ []byte, altered bool) {
+	if s == "" || len(s) > maxLabel {
+		cleaned := e.clean(s, limit)
+		return appendString(dst, cleaned), cleaned != s
+	}
+	known := &e.recent[(len(s)+7*int(s[0])+31*int(s[len(s)/2])+int(s[len(s)-1]))%len(e.recent)]
+	if known.text != s {
+		cleaned := e.clean(s, limit)
+		*known = quotedLabel{s, appendString(known.quoted[:0], cleaned), cleaned != s}
+	}
+	return append(dst, known.quoted...), known.altered
+}
+
+// field appends a value after its lead, even if it is empty.
+func (e *encoder) field(dst []byte, lead, s string, limit int) []byte {
+	dst, _ = e.quote(append(dst, lead...), s, limit)
+	return dst
+}
+
 // label appends an identifier after its lead, such as `,"principal":`, unless it is empty.
 func (e *encoder) label(dst []byte, lead, s string) []byte {
 	if s == "" {
 		return dst
 	}
-	return appendString(append(dst, lead...), e.clean(s, maxLabel))
+	return e.field(dst, lead, s, maxLabel)
 }
 
 // text is label for longer values.
@@ -115,25 +147,25 @@ func (e *encoder) list(dst []byte, lead string, items []string) []byte {
 
 // describe fills in the pieces that identify a call.
 func (e *encoder) describe(c *Call, now time.Time) {
-	namespace, name := e.clean(c.Namespace, maxLabel), e.clean(c.Name, e.textLimit())
-	e.nameAltered = namespace != c.Namespace || name != c.Name
-	e.meta = appendString(append(e.meta[:0], `,"meta":{"namespace":`...), namespace)
+	var namespaceAltered bool
+	e.meta, namespaceAltered = e.quote(append(e.meta[:0], `,"meta":{"namespace":`...), c.Namespace, maxLabel)
 	e.tool = append(e.tool[:0], e.meta[len(`,"meta":{"namespace":`):len(e.meta)-1]...)
-	if namespace != "" {
+	if c.Namespace != "" {
 		e.tool = append(e.tool, ':')
 	}
 	e.meta = append(e.meta, `,"tool_name":`...)
 	nameAt := len(e.meta)
-	e.meta = appendString(e.meta, name)
+	e.meta, e.nameAltered = e.quote(e.meta, c.Name, e.textLimit())
+	e.nameAltered = e.nameAltered || namespaceAltered
 	e.tool = append(e.tool, e.meta[nameAt+1:]...)
 
-	e.ids = appendString(append(e.ids[:0], `,"session_id":`...), e.clean(c.SessionID, maxLabel))
-	e.ids = appendString(append(e.ids, `,"agent_id":`...), e.clean(c.AgentID, maxLabel))
+	e.ids = e.field(e.ids[:0], `,"session_id":`, c.SessionID, maxLabel)
+	e.ids = e.field(e.ids, `,"agent_id":`, c.AgentID, maxLabel)
 
 	h := e.label(e.head[:0], `,"call_id":`, c.ID)
 	e.meta = append(e.meta, h...)
 	h = append(h, e.ids...)
-	h = appendString(append(h, `,"principal":`...), e.clean(c.Principal, maxLabel))
+	h = e.field(h, `,"principal":`, c.Principal, maxLabel)
 	h = append(append(h, `,"tool":`...), e.tool...)
 	h = own(h, `,"config_hash":`, c.ConfigHash)
 	h = own(h, `,"trace_id":`, c.TraceID)
@@ -170,8 +202,8 @@ func (e *encoder) checks(c *Call, checks []Check, now time.Time) {
 		}
 		out = append(out, `,"result":{"schema_version":"v1","decision":`...)
 		out = appendString(out, strings.ToUpper(check.Decision))
-		out = appendString(append(out, `,"reason":`...), e.clean(check.Reason, e.textLimit()))
-		out = appendString(append(out, `,"matched_rule":`...), e.clean(check.MatchedRule, maxText))
+		out = e.field(out, `,"reason":`, check.Reason, e.textLimit())
+		out = e.field(out, `,"matched_rule":`, check.MatchedRule, maxText)
 		out = e.label(out, `,"approval_id":`, check.ApprovalID)
 		out = e.text(out, `,"approval_url":`, check.ApprovalURL)
 		out = e.request(append(out, `},"request":`...), c, check, i)

@@ -26,6 +26,7 @@ func pollable(out io.Writer) (_ io.Writer, restore func()) {
 		return out, func() {}
 	}
 	_ = unix.SetNonblock(fd, true) // if that fails, so does the test for it that the outbox makes
+	widenPipe(fd)
 	copied := os.NewFile(uintptr(fd), file.Name())
 	return copied, func() {
 		copied.Close()

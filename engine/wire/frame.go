@@ -9,7 +9,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -26,7 +25,11 @@ type Frame struct {
 	Error  rawjson.Value
 	// Extra holds envelope members that JSON-RPC does not define, each after a comma.
 	Extra []byte
+	Hints Hints
 }
+
+// Hints say which keys a parsed frame has at some depth. Where they are false, a large result need not be searched.
+type Hints struct{ URI, IsError bool }
 
 // IsRequest reports whether f expects a reply.
 func (f *Frame) IsRequest() bool { return f.Method != "" && f.ID != nil }
@@ -36,7 +39,7 @@ func (f *Frame) IsReply() bool { return f.Method == "" }
 
 // Clone returns a copy that outlives the buffer f was parsed from.
 func (f *Frame) Clone() Frame {
-	return Frame{f.ID.Clone(), f.Method, f.Params.Clone(), f.Result.Clone(), f.Error.Clone(), bytes.Clone(f.Extra)}
+	return Frame{f.ID.Clone(), f.Method, f.Params.Clone(), f.Result.Clone(), f.Error.Clone(), bytes.Clone(f.Extra), f.Hints}
 }
 
 // Size returns about how many bytes f takes.
@@ -90,64 +93,40 @@ type Malformed struct {
 
 func (m *Malformed) Error() string { return m.Reason }
 
-type parser struct {
-	input   bytes.Buffer
-	decoder jsontext.Decoder
-}
-
-var parsers = sync.Pool{New: func() any { return new(parser) }}
+var checkers = sync.Pool{New: func() any { return new(checker) }}
 
 // Parse validates one message and slices it into its parts. It refuses
 // duplicate keys at any depth, because the gateway and a server could each read a different one.
 // It replaces line breaks in raw with spaces, so that no part can be read as a second frame.
 func Parse(raw []byte, strictness Strictness) (Frame, *Malformed) {
-	p := parsers.Get().(*parser)
-	p.input = *bytes.NewBuffer(raw) // the decoder reads a bytes.Buffer in place
-	p.decoder.Reset(&p.input, jsontext.AllowInvalidUTF8(strictness == Lenient))
-	f, err := p.envelope(raw)
-	p.input = bytes.Buffer{}
-	p.decoder.Reset(&p.input)
-	parsers.Put(p)
+	c := checkers.Get().(*checker)
+	var f Frame
+	err := c.check(raw, strictness)
 	if err == nil {
-		flatten(raw)
+		f, err = envelope(raw, c.members)
+		f.Hints = c.hints
+	}
+	if len(raw) <= LargeFrame { // a checker keeps its last text alive
+		checkers.Put(c)
+	}
+	if err == nil {
 		return f, nil
 	}
 	m := salvage(raw, raw)
 	m.Code, m.Reason = CodeInvalidRequest, err.Error()
-	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		if errors.Is(err, jsontext.ErrDuplicateName) {
-			m.Reason = fmt.Sprintf("duplicate key at byte %d; give each key once", syntax.ByteOffset)
-		} else {
-			m.Code, m.Reason = CodeParse, fmt.Sprintf("invalid JSON at byte %d: %v", syntax.ByteOffset, syntax.Err)
-		}
+	if syntax, ok := errors.AsType[*syntaxError](err); ok && syntax.problem != duplicateKey {
+		m.Code = CodeParse
 	}
 	return Frame{}, m
 }
 
-func (p *parser) envelope(raw []byte) (f Frame, err error) {
-	d := &p.decoder
-	if d.PeekKind() != '{' {
-		if _, err := d.ReadValue(); err != nil && !errors.Is(err, io.EOF) {
-			return f, err
-		}
+func envelope(raw []byte, members []rawjson.Value) (f Frame, _ error) {
+	if len(members) == 0 && !rawjson.Value(bytes.TrimSpace(raw)).IsObject() {
 		return f, errors.New("a message must be a JSON object")
 	}
-	_, _ = d.ReadToken() // the brace that was peeked
-	next := func() (rawjson.Value, error) {
-		v, err := d.ReadValue()
-		end := int(d.InputOffset())
-		return raw[end-len(v) : end : end], err
-	}
 	var version, method rawjson.Value
-	for d.PeekKind() != '}' {
-		key, err := next()
-		if err != nil {
-			return f, err
-		}
-		value, err := next()
-		if err != nil {
-			return f, err
-		}
+	for ; len(members) > 0; members = members[2:] {
+		key, value := members[0], members[1]
 		switch name := key.Text(); string(name) {
 		case "jsonrpc":
 			version = value
@@ -168,13 +147,6 @@ func (p *parser) envelope(raw []byte) (f Frame, err error) {
 			f.Extra = append(append(append(append(f.Extra, ','), key...), ':'), value...)
 		}
 	}
-	if _, err := d.ReadToken(); err != nil {
-		return f, err
-	}
-	if len(bytes.Trim(raw[d.InputOffset():], " \t\r\n")) > 0 {
-		return f, &jsontext.SyntacticError{ByteOffset: d.InputOffset(), Err: errors.New("text after the message")}
-	}
-	flatten(f.Extra)
 	return f, f.check(version, method)
 }
 
@@ -240,19 +212,6 @@ func checkCase(key []byte, names ...string) error {
 	return nil
 }
 
-// flatten turns the line breaks of valid JSON, which can only be white space, into spaces.
-func flatten(json []byte) {
-	for _, lineBreak := range [...]byte{'\n', '\r'} {
-		for rest := json; ; {
-			i := bytes.IndexByte(rest, lineBreak)
-			if i < 0 {
-				break
-			}
-			rest[i], rest = ' ', rest[i+1:]
-		}
-	}
-}
-
 // salvage looks for the id in the start and the end of a frame that cannot be
 // parsed, so that the call it belongs to can fail at once. SDKs write the id first or last.
 func salvage(head, tail []byte) *Malformed {
@@ -306,12 +265,11 @@ func ParseObject(text []byte) (rawjson.Value, error) {
 	if text = bytes.TrimSpace(text); len(text) == 0 {
 		return Empty, nil
 	}
-	object := jsontext.Value(text)
-	if err := object.Compact(jsontext.AllowDuplicateNames(false), jsontext.AllowInvalidUTF8(false)); err != nil {
+	if err := new(checker).check(text, Strict); err != nil {
 		return nil, err
 	}
-	if !rawjson.Value(object).IsObject() {
+	if !rawjson.Value(text).IsObject() {
 		return nil, errors.New("it must be a JSON object")
 	}
-	return rawjson.Value(object), nil
+	return text, nil
 }

@@ -32,7 +32,7 @@ var refused = []struct {
 	code int
 	id   string
 }{
-	{``, CodeInvalidRequest, ""},
+	{``, CodeParse, ""},
 	{`[]`, CodeInvalidRequest, ""},
 	{`hello`, CodeParse, ""},
 	{`{"id":1,"method":"a"}`, CodeInvalidRequest, "1"},
