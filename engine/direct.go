@@ -4,17 +4,29 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 
 	"vanzik.dev/mcp-gateway/engine/catalog"
 	"vanzik.dev/mcp-gateway/engine/host"
 	"vanzik.dev/mcp-gateway/engine/rawjson"
+	"vanzik.dev/mcp-gateway/engine/search"
+	"vanzik.dev/mcp-gateway/engine/upstream"
 	"vanzik.dev/mcp-gateway/engine/wire"
 	"vanzik.dev/mcp-gateway/schema"
 )
 
-// Request serves one request as if a legacy host had sent it, for the command line.
-func (g *Gateway) Request(ctx context.Context, caller *schema.Caller, method string, params rawjson.Value) wire.Frame {
-	r, replies := host.Direct(ctx, caller, method, params)
+// Call serves one request for a tool, prompt or resource as if a legacy host had sent it. A resource's name is ns:uri.
+func (g *Gateway) Call(ctx context.Context, caller *schema.Caller, kind catalog.Kind, name string, args rawjson.Value) wire.Frame {
+	method := wire.CallTool
+	switch namespace, uri, _ := strings.Cut(name, ":"); {
+	case kind == catalog.Prompt:
+		method = wire.GetPrompt
+	case kind == catalog.Resource && g.Config().Upstreams[namespace] != nil && !strings.HasPrefix(uri, "//"):
+		method, name, args = wire.ReadResource, catalog.Qualify(namespace, uri), nil
+	case kind == catalog.Resource:
+		method, args = wire.ReadResource, nil
+	}
+	r, replies := host.Direct(ctx, caller, method, rawjson.Object(rawjson.F(kind.NameKey(), rawjson.String(name)), rawjson.F("arguments", args)))
 	g.Serve([]*host.Request{r}, nil)
 	return <-replies // the end of ctx brings one too
 }
@@ -24,17 +36,21 @@ type Survey struct {
 	Upstreams []UpstreamStatus
 	// Items are all definitions, whether or not the caller may use them, by namespace, kind and name.
 	Items []ItemStatus
-	// Tools are those that the caller may use, and Searching says that a host would get the search in their place.
-	Tools     []Tool
-	Searching bool
+	// Tools are those that the caller may use.
+	Tools []Tool
 
 	view *view
 }
 
 // Tool is a tool as a host gets it.
 type Tool struct {
-	Namespace, ID, Name string
-	Definition          rawjson.Value
+	Namespace string `json:"namespace"`
+	// ID is ns:tool, and Name is what hosts see.
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	// Tokens estimates what the definition costs in a model's context.
+	Tokens     int           `json:"tokens"`
+	Definition rawjson.Value `json:"definition"`
 }
 
 // Survey starts every upstream, and waits until each has given its list or failed.
@@ -52,7 +68,7 @@ func (g *Gateway) Survey(ctx context.Context, caller *schema.Caller) (*Survey, e
 		}
 	}
 	survey := &Survey{view: snap.view(caller)}
-	survey.Searching, survey.Tools = survey.view.searching, survey.tools(survey.view.entries[catalog.Tool])
+	survey.Tools = survey.tools(survey.view.entries[catalog.Tool])
 	for _, namespace := range slices.Sorted(maps.Keys(snap.routes)) {
 		r := snap.routes[namespace]
 		survey.Upstreams = append(survey.Upstreams, r.server.status(snap.Table, r.serverState))
@@ -66,9 +82,58 @@ func (g *Gateway) Survey(ctx context.Context, caller *schema.Caller) (*Survey, e
 func (s *Survey) tools(entries []*catalog.Entry) []Tool {
 	tools := make([]Tool, len(entries))
 	for i, e := range entries {
-		tools[i] = Tool{e.Namespace, e.ID, e.Exposed, s.view.definition(e, true)}
+		definition := s.view.definition(e, true)
+		tools[i] = Tool{e.Namespace, e.ID, e.Exposed, search.Tokens(definition), definition}
 	}
 	return tools
+}
+
+// Cost is what the caller's tools take of a model's context, in estimated tokens.
+type Cost struct {
+	Upstreams []UpstreamCost `json:"upstreams"`
+	Tokens    int            `json:"tokens"`
+	// Searching says that a host gets the search in place of the tools, and ListedTokens is what it does get.
+	Searching    bool `json:"searching"`
+	ListedTokens int  `json:"listed_tokens"`
+}
+
+// UpstreamCost is one upstream's part of that.
+type UpstreamCost struct {
+	Namespace string         `json:"namespace"`
+	Phase     upstream.Phase `json:"status"`
+	// Tools are those that the caller may use, and Denied those that no rule would let it.
+	Tools  int `json:"tools"`
+	Denied int `json:"denied"`
+	// Quarantined counts definitions of every kind.
+	Quarantined int `json:"quarantined"`
+	Tokens      int `json:"tokens"`
+}
+
+// Cost sums the survey's tools by upstream, in the order of Upstreams.
+func (s *Survey) Cost() Cost {
+	cost := Cost{
+		Upstreams: make([]UpstreamCost, len(s.Upstreams)),
+		Searching: s.view.searching, ListedTokens: search.Tokens(s.view.list(catalog.Tool, true, nil)),
+	}
+	parts := map[string]*UpstreamCost{}
+	for i, u := range s.Upstreams {
+		cost.Upstreams[i] = UpstreamCost{Namespace: u.Namespace, Phase: u.Phase}
+		parts[u.Namespace] = &cost.Upstreams[i]
+	}
+	for namespace, r := range s.view.snap.routes {
+		for i := 0; r.Conn != nil && i < len(r.shelf.Items); i++ {
+			if item := &r.shelf.Items[i]; item.Withheld() {
+				parts[namespace].Quarantined++
+			} else if item.Kind == catalog.Tool {
+				parts[namespace].Denied++ // unless it turns out below to be usable
+			}
+		}
+	}
+	for _, tool := range s.Tools {
+		part := parts[tool.Namespace]
+		part.Tools, part.Denied, part.Tokens, cost.Tokens = part.Tools+1, part.Denied-1, part.Tokens+tool.Tokens, cost.Tokens+tool.Tokens
+	}
+	return cost
 }
 
 // Search ranks a survey's tools as the search tool would, once its embedder has done its work.

@@ -45,34 +45,45 @@ func newEgressGate(s *server) *egressGate {
 
 // Host decides a connection by the name that the server asked for.
 func (e *egressGate) Host(ctx context.Context, host string, port int) error {
-	var err error
+	return e.outcome(ctx, map[string]string{"domain": host, "port": strconv.Itoa(port)}, e.refuseHost(ctx, host, port))
+}
+
+// ruledOut is a refusal that a rule asks for, which no further allow would lift.
+type ruledOut string
+
+func (r ruledOut) Error() string { return string(r) }
+
+func (e *egressGate) refuseHost(ctx context.Context, host string, port int) error {
 	switch {
 	case e.mode == schema.EgressPolicy:
-		err = e.judge(ctx, host, port)
+		return e.judge(ctx, host, port)
 	case e.list.Allows(host, port) || e.named(host):
+		return nil
 	case e.mode == schema.EgressPerCall:
-		err = errors.New("no allowed call in flight names it")
-	default:
-		err = errors.New("it is not in the sandbox's egress list")
+		return errors.New("no allowed call in flight names it")
 	}
-	return e.outcome(ctx, map[string]string{"domain": host, "port": strconv.Itoa(port)}, err)
+	return errors.New("it is not in the sandbox's egress list")
 }
 
 // Address keeps a public name from leading somewhere private.
 func (e *egressGate) Address(ctx context.Context, host string, addr netip.Addr) error {
+	return e.outcome(ctx, map[string]string{"domain": host, "address": addr.String()}, e.refuseAddress(host, addr))
+}
+
+func (e *egressGate) refuseAddress(host string, addr netip.Addr) error {
 	var denied, named bool
 	if e.mode == schema.EgressPolicy || e.named(host) {
 		denied, named = e.server.g.Table().policy.NamesAddress(e.caller(), addr)
 		// A rule has already had to name such a host for it to get this far.
 		named = named || host == addr.String() || project.IsLocalhost(host) && addr.IsLoopback()
 	}
-	var err error
-	if denied {
-		err = fmt.Errorf("it resolves to %s, which a rule denies", addr)
-	} else if !named && !e.list.AllowsAddress(host, addr) {
-		err = fmt.Errorf("it resolves to the private address %s, and nothing names that range", addr)
+	switch {
+	case denied:
+		return ruledOut(fmt.Sprintf("it resolves to %s, which a rule denies", addr))
+	case !named && !e.list.AllowsAddress(host, addr):
+		return fmt.Errorf("it resolves to the private address %s, and nothing names that range", addr)
 	}
-	return e.outcome(ctx, map[string]string{"domain": host, "address": addr.String()}, err)
+	return nil
 }
 
 func (e *egressGate) caller() *schema.Caller {
@@ -105,7 +116,7 @@ func (e *egressGate) judge(ctx context.Context, host string, port int) error {
 			if j.Decision == policy.RequireApproval && e.named(host) {
 				return nil
 			}
-			return err
+			return ruledOut(j.Deciding.Reason)
 		}
 	}
 	if allowed {

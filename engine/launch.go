@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"os"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -79,10 +78,8 @@ func ownFiles(cfg *schema.Config) []string {
 
 // roundTripper signs in with OAuth unless the config gives the Authorization header itself.
 func (s *server) roundTripper() http.RoundTripper {
-	for name := range s.config.Headers {
-		if strings.EqualFold(name, "Authorization") {
-			return s.g.transport()
-		}
+	if hasAuthorization(s.config) {
+		return s.g.transport()
 	}
 	return login.Transport(s.g.Store, login.Target{Namespace: s.namespace, URL: s.config.URL, OAuth: s.config.OAuth}, s.g.transport())
 }

@@ -117,7 +117,7 @@ func (v *view) unknown(kind catalog.Kind, name string) string {
 	if near == nil && len(name) < 200 {
 		near = schema.Nearest(strings.Replace(name, ":", cfg.Gateway.Separator, 1), names, 3)
 	}
-	if near != nil {
+	if len(near) > 0 {
 		message += "; did you mean " + strings.Join(near, " or ") + "?"
 	}
 	if kind == catalog.Tool && v.searching {

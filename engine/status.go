@@ -11,6 +11,7 @@ import (
 
 	"vanzik.dev/mcp-gateway/engine/catalog"
 	"vanzik.dev/mcp-gateway/engine/child"
+	"vanzik.dev/mcp-gateway/engine/pins"
 	"vanzik.dev/mcp-gateway/engine/scan"
 	"vanzik.dev/mcp-gateway/engine/telemetry"
 	"vanzik.dev/mcp-gateway/engine/upstream"
@@ -71,12 +72,16 @@ type ItemStatus struct {
 	Quarantined bool           `json:"quarantined"`
 	Reason      string         `json:"reason,omitempty"`
 	Findings    []scan.Finding `json:"findings"`
+	// Suspect is true if the findings amount to evidence, and Changed if the definition differs from its pin.
+	Suspect bool `json:"suspect"`
+	Changed bool `json:"changed"`
 }
 
 func itemStatus(table *Table, item *catalog.Item) ItemStatus {
 	return ItemStatus{
 		Name: table.Redactor.Text(item.ID), Kind: item.Kind.String(), Score: item.Report.Score,
 		Quarantined: item.Withheld(), Reason: item.Reason(), Findings: redactFindings(table, item.Report.Findings),
+		Suspect: item.Report.Level != scan.Clean, Changed: item.Pin.Status == pins.Changed,
 	}
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -159,10 +160,15 @@ func shellWord(word string) string {
 
 // printJSON prints a command's report for --json.
 func printJSON[T any](a *app, report T) error {
-	encoder := json.NewEncoder(a.stdout)
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
-	return encoder.Encode(report)
+	if err := encoder.Encode(report); err != nil {
+		return err
+	}
+	_, err := a.stdout.Write(escapeHidden(encoded.Bytes()))
+	return err
 }
 
 // count returns a number with its noun.

@@ -43,18 +43,28 @@ func (a *app) rootCommand() *cobra.Command {
 	group(groupPolicy, "Try a config:",
 		a.validateCommand(),
 		a.explainCommand(),
+		a.callCommand(),
+		a.toolsCommand(),
+		a.searchCommand(),
+		a.scanCommand(),
 	)
 	group(groupReview, "Review what happened:",
 		a.approvalsCommand(),
 		a.approveCommand(),
 		a.denyCommand(),
 		a.revokeCommand(),
+		a.pinsCommand(),
+		a.withheldCommand(),
 		a.auditCommand(),
 		a.replayCommand(),
 	)
 	group(groupSetup, "Set up:",
 		a.initCommand(),
 		a.addCommand(),
+		a.doctorCommand(),
+		a.loginCommand(),
+		a.logoutCommand(),
+		a.tokenCommand(),
 		a.schemaCommand(),
 	)
 	return root

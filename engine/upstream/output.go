@@ -51,6 +51,9 @@ func (o *output) line(stream string, line []byte) {
 	o.log.Info(text, "stream", stream)
 }
 
+// Output returns the last lines that the server printed.
+func (c *Conn) Output() []string { return c.output.tail() }
+
 func (o *output) tail() []string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
