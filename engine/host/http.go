@@ -33,6 +33,7 @@ type HTTP struct {
 	*endpoint
 	gate     HTTPBackend
 	sessions *sessionTable
+	gatherer gatherer
 
 	draining  chan struct{}
 	drainOnce sync.Once
@@ -192,8 +193,11 @@ func (x *exchange) post() {
 		return
 	}
 	if forBackend {
-		x.standalone = request.Method == wire.Listen
-		x.h.backend.Serve([]*Request{request}, nil)
+		if x.standalone = request.Method == wire.Listen; !x.standalone {
+			x.h.gatherer.open.Add(1)
+			defer x.h.gatherer.open.Add(-1)
+		}
+		x.h.gatherer.serve(x.h.backend, request)
 	}
 	x.expectsReply = true
 	x.respond(request)
