@@ -122,9 +122,9 @@ func (s *Survey) Cost() Cost {
 	}
 	for namespace, r := range s.view.snap.routes {
 		for i := 0; r.Conn != nil && i < len(r.shelf.Items); i++ {
-			if item := &r.shelf.Items[i]; item.Withheld() {
+			if item := &r.shelf.Items[i]; item.Quarantined() {
 				parts[namespace].Quarantined++
-			} else if item.Kind == catalog.Tool {
+			} else if item.Kind == catalog.Tool && !item.Withheld() {
 				parts[namespace].Denied++ // unless it turns out below to be usable
 			}
 		}

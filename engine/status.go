@@ -66,12 +66,13 @@ type UpstreamStatus struct {
 // ItemStatus is what scanning and the pins made of one definition.
 type ItemStatus struct {
 	// Name is ns:name.
-	Name        string         `json:"name"`
-	Kind        string         `json:"kind"`
-	Score       int            `json:"score"`
-	Quarantined bool           `json:"quarantined"`
-	Reason      string         `json:"reason,omitempty"`
-	Findings    []scan.Finding `json:"findings"`
+	Name        string `json:"name"`
+	Kind        string `json:"kind"`
+	Score       int    `json:"score"`
+	Quarantined bool   `json:"quarantined"`
+	// Reason says why it is not offered, which need not be a quarantine.
+	Reason   string         `json:"reason,omitempty"`
+	Findings []scan.Finding `json:"findings"`
 	// Suspect is true if the findings amount to evidence, and Changed if the definition differs from its pin.
 	Suspect bool `json:"suspect"`
 	Changed bool `json:"changed"`
@@ -80,7 +81,7 @@ type ItemStatus struct {
 func itemStatus(table *Table, item *catalog.Item) ItemStatus {
 	return ItemStatus{
 		Name: table.Redactor.Text(item.ID), Kind: item.Kind.String(), Score: item.Report.Score,
-		Quarantined: item.Withheld(), Reason: item.Reason(), Findings: redactFindings(table, item.Report.Findings),
+		Quarantined: item.Quarantined(), Reason: item.Reason(), Findings: redactFindings(table, item.Report.Findings),
 		Suspect: item.Report.Level != scan.Clean, Changed: item.Pin.Status == pins.Changed,
 	}
 }
@@ -127,7 +128,7 @@ func (g *Gateway) Status() Status {
 		}
 		seen[state.shelf.Digest] = true
 		for i := range state.shelf.Items {
-			if item := &state.shelf.Items[i]; (item.Withheld() || item.Report.Level != scan.Clean) && len(status.Findings) < maxStatusFindings {
+			if item := &state.shelf.Items[i]; (item.Quarantined() || item.Report.Level != scan.Clean) && len(status.Findings) < maxStatusFindings {
 				status.Findings = append(status.Findings, itemStatus(table, item))
 			}
 		}

@@ -26,6 +26,7 @@ func (s *server) vet(state *serverState, observe bool) *catalog.Shelf {
 	u := s.settings(table)
 	shelf := catalog.Inspect(g.ctx, catalog.Source{
 		Namespace: s.namespace, Config: u, Listing: state.Listing, Scanner: table.scanner, ScanKey: table.scanKey,
+		Hurried: state.Phase == upstream.Idle && state.shelf == nil, // a saved listing, which the handshake waits for
 	}, state.shelf)
 
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(g.ctx), storeTimeout)
@@ -147,6 +148,10 @@ func (s *server) reportFindings(table *Table, shelf *catalog.Shelf) {
 		}
 		if item.Report.Level != scan.Clean {
 			g.telemetry.Finding("definition", item.Report.Level.String())
+		}
+		if item.Unavailable != "" && !item.Quarantined() {
+			s.log.Info("not offered", item.Kind.String(), item.ID, "reason", item.Unavailable)
+			continue
 		}
 		if !item.Withheld() {
 			s.log.Info("scanning noted a definition", item.Kind.String(), item.ID, "score", item.Report.Score, "rules", rules)

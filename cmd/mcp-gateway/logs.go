@@ -44,6 +44,7 @@ func (a *app) newLogs(table *engine.Table, v verbosity) *logs {
 		handler = tint.NewTextHandler(l, &tint.Options{Level: &l.level, TimeFormat: time.TimeOnly, NoColor: !wantsColor(a.stderr)})
 	}
 	l.Logger = slog.New(redact.Handler(handler, l.redactor.Load))
+	slog.SetDefault(l.Logger) // the classifier and the embedder log there, and must be redacted like the rest
 	return l
 }
 

@@ -82,6 +82,8 @@ func (a *app) printScanned(item engine.ItemStatus) {
 	switch {
 	case item.Quarantined:
 		linef(a.stdout, "QUARANTINED  %s %s, score %d: %s", item.Kind, item.Name, item.Score, item.Reason)
+	case item.Reason != "":
+		linef(a.stdout, "not offered  %s %s: %s", item.Kind, item.Name, item.Reason)
 	case item.Suspect || item.Changed:
 		linef(a.stdout, "noted  %s %s, score %d", item.Kind, item.Name, item.Score)
 	default:

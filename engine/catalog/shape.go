@@ -42,10 +42,6 @@ func checkShape(item *Item) error {
 			ok = value.IsArray()
 		case "inputSchema":
 			input = value
-		case "execution":
-			if value.Get("taskSupport").Str() == "required" {
-				return errors.New("it can only run as a task, which the gateway does not route")
-			}
 		}
 		if !ok && !value.IsNull() {
 			return fmt.Errorf("its %s has the wrong type", key)

@@ -73,10 +73,15 @@ type Item struct {
 	// Poisoned is true when the report keeps the item from hosts.
 	Poisoned bool
 	Pin      pins.Verdict
+	// Unavailable says why an item that has done nothing wrong cannot be offered.
+	Unavailable string
 }
 
+// Quarantined reports whether something is wrong with the item that a person should look at.
+func (i *Item) Quarantined() bool { return i.Malformed != "" || i.Poisoned || i.Pin.Quarantined }
+
 // Withheld reports whether hosts may neither see nor use the item.
-func (i *Item) Withheld() bool { return i.Malformed != "" || i.Poisoned || i.Pin.Quarantined }
+func (i *Item) Withheld() bool { return i.Quarantined() || i.Unavailable != "" }
 
 // Reason says why the item is withheld, without repeating any of its text.
 func (i *Item) Reason() string {
@@ -90,7 +95,7 @@ func (i *Item) Reason() string {
 	case i.Pin.Quarantined:
 		return "its definition could not be checked against its pin"
 	}
-	return ""
+	return i.Unavailable
 }
 
 // Shelf is one upstream's listing after inspection.
@@ -114,7 +119,11 @@ type Source struct {
 	Scanner   *scan.Scanner
 	// ScanKey differs between scanners that may judge differently.
 	ScanKey string
+	// Hurried holds back what the classifier would be asked about, instead of waiting for it.
+	Hurried bool
 }
+
+const awaitsClassifier = "its definition awaits the classifier's opinion"
 
 func (s *Source) digest() (sum [sha256.Size]byte) {
 	h := sha256.New()
@@ -134,7 +143,8 @@ func (s *Source) digest() (sum [sha256.Size]byte) {
 // Inspect checks and scans a listing. It returns previous, which may be nil, if nothing that matters differs.
 func Inspect(ctx context.Context, source Source, previous *Shelf) *Shelf {
 	content := source.digest()
-	if previous != nil && previous.content == content {
+	if previous != nil && previous.content == content &&
+		(source.Hurried || !slices.ContainsFunc(previous.Items, func(i Item) bool { return i.Unavailable == awaitsClassifier })) {
 		return previous
 	}
 	shelf := &Shelf{
@@ -186,8 +196,15 @@ func withoutRepeats(sorted []Item) []Item {
 }
 
 func (s *Source) inspect(ctx context.Context, item *Item) {
+	if item.Definition.Get("execution").Get("taskSupport").Str() == "required" {
+		item.Unavailable = "it can only run as a task, which the gateway does not route"
+	}
 	if mode := s.Config.Scan.Definitions; mode != schema.ScanOff {
-		item.Report = s.Scanner.Review(ctx, s.Scanner.Definition(item.ID, item.Definition))
+		if item.Report = s.Scanner.Definition(item.ID, item.Definition); !s.Hurried {
+			item.Report = s.Scanner.Review(ctx, item.Report)
+		} else if s.Scanner.Borderline(item.Report) {
+			item.Unavailable = awaitsClassifier
+		}
 		item.Poisoned = item.Report.Level == scan.Strong && mode == schema.ScanQuarantine
 	}
 	err := checkShape(item)

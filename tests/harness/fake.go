@@ -43,6 +43,9 @@ type Tool struct {
 	Ask string
 	// Env names a variable whose value becomes the call's text.
 	Env string
+	// Fetch gets the URL in the argument "get", or else "url", through $HTTP_PROXY unless "direct" is true.
+	// The status and body, or the error, become the call's text.
+	Fetch bool
 	// Text is the call's text, Repeat times if that is set.
 	Text   string
 	Repeat int

@@ -5,6 +5,9 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"io"
+	"net/http"
+	"net/url"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -171,6 +174,23 @@ func (f *fakeServer) call(tool Tool, id, params JSON) string {
 		text = string(<-answer)
 	case tool.Env != "":
 		text = os.Getenv(tool.Env)
+	case tool.Fetch:
+		text = fetch(params.Get("arguments"))
 	}
 	return cmp.Or(tool.Result, `{"content":[{"type":"text","text":`+Quote(text)+`}]}`)
+}
+
+func fetch(arguments JSON) string {
+	transport := &http.Transport{DisableKeepAlives: true}
+	if arguments.Get("direct") != "true" { // by itself, Go never uses a proxy for loopback
+		transport.Proxy = func(*http.Request) (*url.URL, error) { return url.Parse(os.Getenv("HTTP_PROXY")) }
+	}
+	client := http.Client{Transport: transport, Timeout: Patience}
+	response, err := client.Get(cmp.Or(arguments.Str("get"), arguments.Str("url")))
+	if err != nil {
+		return "failed: " + err.Error()
+	}
+	defer response.Body.Close()
+	body, _ := io.ReadAll(response.Body)
+	return fmt.Sprintf("%d %s", response.StatusCode, body)
 }
