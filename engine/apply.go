@@ -27,7 +27,7 @@ func (g *Gateway) Apply(table *Table) error {
 	cfg := table.Config
 	g.mu.Lock()
 	old := g.current.Load()
-	if err := checkFixed(old.Config, cfg); err != nil {
+	if err := CheckFixed(old.Config, cfg); err != nil {
 		g.mu.Unlock()
 		return err
 	}
@@ -62,8 +62,8 @@ func (g *Gateway) Apply(table *Table) error {
 	return nil
 }
 
-// checkFixed refuses changes that a running gateway could only half make.
-func checkFixed(old, next *schema.Config) error {
+// CheckFixed refuses changes that a running gateway could only half make.
+func CheckFixed(old, next *schema.Config) error {
 	if old.Gateway.StateDir != next.Gateway.StateDir || old.Store != next.Store || old.Audit.KeyFile != next.Audit.KeyFile {
 		return errors.New("gateway.state_dir, audit.key_file and store cannot change while the gateway runs; restart it")
 	}

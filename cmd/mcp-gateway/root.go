@@ -49,6 +49,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.scanCommand(),
 	)
 	group(groupReview, "Review what happened:",
+		a.dashboardCommand(),
 		a.approvalsCommand(),
 		a.approveCommand(),
 		a.denyCommand(),

@@ -69,6 +69,7 @@ func routes(ctx context.Context, g *engine.Gateway, mcp http.Handler) http.Handl
 	mux := http.NewServeMux()
 	mux.Handle("/mcp/{$}", mcp)
 	mux.Handle("GET /metrics", g.Metrics())
+	mountAdmin(mux, g)
 	metadata := func(w http.ResponseWriter, r *http.Request) {
 		document := g.Table().Auth.Metadata()
 		if document == nil {
