@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,8 +19,12 @@ import (
 	"vanzik.dev/mcp-gateway/engine/wire"
 )
 
-// maxShownArguments is how much of a call's arguments a dialog or a notification shows.
-const maxShownArguments = 4000
+const (
+	// maxShownArguments is how much of a call's arguments a dialog or a notification shows.
+	maxShownArguments = 4000
+	// maxDeciderBytes bounds who is said to have approved in a host, which chooses its own name.
+	maxDeciderBytes = 256
+)
 
 // approve lets a call that needs a person's approval go on only if it has one.
 func (c *call) approve() step {
@@ -48,14 +53,18 @@ func (c *call) approve() step {
 		})
 	case !c.askedPerson:
 		c.askedPerson = true
-		if c.awaitPerson(answer, request) {
+		if c.awaitPerson(answer, request) && c.ctx.Err() == nil { // one that was cancelled meanwhile is recorded as pending
 			return again
 		}
 	}
 	url := g.approvalURL(c.ctx, answer.ID)
+	advice := pendingAdvice(answer.ID, g.options.Command("approve", answer.ID), url)
+	if answer.Note != "" {
+		advice += " (" + answer.Note + ".)"
+	}
 	return c.refuse(refusal{
 		decision: audit.RequireApproval, rule: deciding.MatchedRule, reason: deciding.Reason, inChecks: true,
-		approvalID: answer.ID, approvalURL: url, advice: pendingAdvice(answer.ID, g.options.Command("approve", answer.ID), url),
+		approvalID: answer.ID, approvalURL: url, advice: advice,
 	})
 }
 
@@ -94,10 +103,11 @@ func stampApproval(check *audit.Check, answer *approval.Answer) {
 // approvalCall describes a judged call to the queue: exactly, for its identity, and redacted, for people.
 func approvalCall(table *Table, subject *project.Call, j *Judgement, target, agent string) approval.Call {
 	redactor := table.Redactor
+	// The queue stores Tool, and a resource's URI may hold a credential. The exact name counts as part of the target.
 	call := approval.Call{
-		Principal: subject.Caller.ID, Target: target, Tool: subject.ID, Args: subject.Args,
+		Principal: subject.Caller.ID, Target: strconv.Quote(subject.ID) + target, Tool: redactor.Text(subject.ID), Args: subject.Args,
 		Shown: approval.Shown{
-			Args: redactor.JSON(subject.Args), Target: redactor.Text(target), Agent: agent,
+			Args: redactor.JSON(subject.Args), Target: redactor.Text(target), Agent: redactor.Text(agent),
 			Why: redactor.Text(j.Deciding.Reason), Rule: redactor.Text(j.Deciding.MatchedRule),
 		},
 	}
@@ -117,14 +127,14 @@ func (g *Gateway) askApproval(ctx context.Context, table *Table, call approval.C
 	if err != nil || !answer.New {
 		return answer, err
 	}
-	command, tool := g.options.Command("approve", answer.ID), table.Redactor.Text(call.Tool)
-	g.log.Info("a call awaits approval", "tool", tool, "principal", call.Principal, "approve", command)
+	command := g.options.Command("approve", answer.ID)
+	g.log.Info("a call awaits approval", "tool", call.Tool, "principal", call.Principal, "approve", command)
 	g.Event(table, "approval", call.Principal, map[string]string{
 		"status": string(approval.Pending), "approval_id": answer.ID, "tool": call.Tool, "reason": call.Shown.Why,
 	})
 	if notify.Wanted(table.Config.Notifications, notify.Approval) {
 		g.notifier.Post(table.Config.Notifications, notify.Event{
-			Type: notify.Approval, Tool: tool, Principal: call.Principal, Reason: call.Shown.Why, MatchedRule: call.Shown.Rule,
+			Type: notify.Approval, Tool: call.Tool, Principal: call.Principal, Reason: call.Shown.Why, MatchedRule: call.Shown.Rule,
 			Detail: shorten(call.Shown.Args), ApprovalID: answer.ID, ApprovalURL: g.approvalURL(ctx, answer.ID), Command: command,
 		})
 	}
@@ -156,7 +166,7 @@ func (s *State) RevokeApproval(ctx context.Context, table *Table, id string, d a
 type decider func(context.Context, string, approval.Decision) (approval.Request, error)
 
 func (s *State) settle(ctx context.Context, table *Table, decide decider, id string, d approval.Decision) (approval.Request, error) {
-	d.Reason = table.Redactor.Text(d.Reason)
+	d.By, d.Reason = table.Redactor.Text(d.By), table.Redactor.Text(d.Reason)
 	request, err := decide(ctx, id, d)
 	if err != nil {
 		return request, err
@@ -216,7 +226,7 @@ func (c *call) elicit(pending approval.Answer, question rawjson.Value) bool {
 			return false
 		}
 		by := c.request.Caller.ID + " in " + strings.TrimPrefix(c.request.Client.Agent, "mcp-gateway:")
-		_, _ = c.g.DecideApproval(c.ctx, c.snap.Table, pending.ID, true, approval.Decision{By: by}) // the next pass sees how it stands
+		_, _ = c.g.DecideApproval(c.ctx, c.snap.Table, pending.ID, true, approval.Decision{By: strings.ToValidUTF8(by[:min(len(by), maxDeciderBytes)], "")}) // the next pass sees how it stands
 	default:
 	}
 	return true

@@ -243,12 +243,18 @@ func (c *call) quarantine() step {
 	case c.route.Phase == upstream.Ready && !c.awaitedList && c.route.Conn.Outdated(c.route.Listing):
 		return c.awaitList(c.route)
 	}
-	// A caller who could never use it learns nothing about it.
-	if !c.snap.policy.Listable(c.request.Caller, c.subject.Scope, c.subject.ID) {
-		if c.snap.Judge(&c.subject, nil, &c.judged.Judgement); c.judged.Decision == policy.Deny {
-			return c.refuseByPolicy()
-		}
-		c.judged.Checks = c.judged.Checks[:0]
+	if c.ctx == nil {
+		return mustWait
+	}
+	history, err := c.g.history(c.ctx, c.snap.Table, c.request.Caller.ID)
+	if err != nil {
+		return c.refuseForStore(err)
+	}
+	// The audit keeps what the rules say, and a caller who could never use it learns nothing more.
+	c.snap.project(&c.subject, &c.judged.Judgement)
+	c.snap.decideLocally(&c.subject, history, &c.judged.Judgement)
+	if c.judged.Decision == policy.Deny && !c.snap.policy.Listable(c.request.Caller, c.subject.Scope, c.subject.ID) {
+		return c.refuseByPolicy()
 	}
 	return c.refuse(refusal{
 		rule:   "deny:quarantine",

@@ -76,6 +76,11 @@ func (c *call) refuse(r refusal) step {
 		if !r.inChecks {
 			checks[0].Decision, checks[0].Reason, checks[0].MatchedRule = r.decision, r.reason, r.rule
 		}
+		for i := range checks {
+			if checks[i].Decision == audit.RequireApproval {
+				checks[i].ApprovalURL = cmp.Or(checks[i].ApprovalURL, r.approvalURL)
+			}
+		}
 		c.recordRefusal(checks, r.decision, r.reason)
 	}
 	if cfg := c.snap.Config; r.decision == audit.Deny && notify.Wanted(cfg.Notifications, notify.Denial) {
@@ -126,7 +131,7 @@ func (c *call) refuseForAudit(err error) step { return c.refuse(c.auditRefusal(e
 func (c *call) auditRefusal(err error) refusal {
 	r := refusal{rule: "deny:audit_unavailable", reason: "the audit log cannot be written", advice: "Calls resume when it can; tell the user."}
 	if c.request.Header == nil { // a remote caller has no business with this machine's paths
-		r.reason += " (" + err.Error() + ")"
+		r.reason = err.Error()
 	}
 	return r
 }

@@ -15,10 +15,14 @@ type replayer struct {
 }
 
 func (r *replayer) Judge(call *project.Call, history policy.History) *policy.Verdict {
-	r.Table.Judge(call, history, &r.judgement)
+	r.project(call, &r.judgement)
+	r.decideLocally(call, history, &r.judgement)
 	return &r.judgement.Verdict
 }
 
 func (r *replayer) ArgumentsRead(call *project.Call) (keys []string, all bool) {
+	if !r.policy.Listable(call.Caller, call.Scope, call.ID) {
+		return nil, false // its name alone denies it
+	}
 	return r.policy.ArgumentsRead(call)
 }
