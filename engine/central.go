@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"vanzik.dev/mcp-gateway/engine/audit"
+	"vanzik.dev/mcp-gateway/engine/guard"
 	"vanzik.dev/mcp-gateway/engine/policy"
 	"vanzik.dev/mcp-gateway/engine/project"
 	"vanzik.dev/mcp-gateway/engine/wire"
@@ -26,7 +28,7 @@ func (t *Table) decideLocally(call *project.Call, history policy.History, j *Jud
 		if check.Unmatched && check.Doubt != "" {
 			check.Decision, check.Reason, check.MatchedRule = policy.RequireApproval, check.Doubt, "require_approval:"+check.Subject.Scope
 		} else if check.Unmatched {
-			check.Decision, check.Reason, check.MatchedRule = policy.Allow, "left to the central server", "allow:guard"
+			check.Decision, check.Reason, check.MatchedRule = policy.Allow, "left to the central server", guard.RuleAllowed
 		}
 		if check.Decision == policy.RequireApproval && j.Decision == policy.Allow {
 			j.Decision, j.Deciding = policy.RequireApproval, check
@@ -43,13 +45,19 @@ func (c *call) consultGuard() step {
 		return mustWait
 	}
 	c.identify()
-	requests := make([]audit.Request, len(c.judged.Checks))
-	for i := range requests {
-		check := auditCheck(&c.judged.Checks[i])
-		requests[i] = audit.NewRequest(&c.audit, check)
+	// An approval in this gateway's own queue means nothing to the server, and would displace the id that it gave.
+	described, presented := c.audit, c.request.Meta.Get(wire.MetaApprovalID).Str()
+	if described.ApprovalID = ""; c.approval != nil && c.approval.ID == presented {
+		presented = ""
 	}
-	answer := c.snap.guard.Decide(c.ctx, c.identity(), requests, c.request.Meta.Get(wire.MetaApprovalID).Str())
-	c.verdicts = answer.Results
+	requests, owners := guardRequests(&described, c.judged.Checks)
+	answer := c.snap.guard.Decide(c.ctx, c.identity(), requests, presented, guardSubjects(&c.judged.Judgement)...)
+	c.verdicts = answer.Results[:len(c.judged.Checks)]
+	for i, owner := range owners {
+		if result := answer.Results[len(c.verdicts)+i]; guard.Strictness(result) > guard.Strictness(c.verdicts[owner]) {
+			c.verdicts[owner] = result
+		}
+	}
 	if i := slices.IndexFunc(answer.Results, func(r audit.Result) bool { return r.ApprovalID != "" }); i >= 0 {
 		c.audit.ApprovalID, c.approved = answer.Results[i].ApprovalID, true
 	}
@@ -62,6 +70,56 @@ func (c *call) consultGuard() step {
 		r.advice = pendingAdvice(d.ApprovalID, "", d.ApprovalURL)
 	}
 	return c.refuse(r)
+}
+
+// guardRequests returns a request for each check. One more follows for each path that is a link, since
+// the server cannot see where that leads; owners numbers the checks of those.
+func guardRequests(described *audit.Call, checks []policy.Check) (requests []audit.Request, owners []int) {
+	first := audit.NewRequest(described, auditCheck(&checks[0]))
+	about := func(s *project.Subject, path string) audit.Request {
+		r := first // the arguments are redacted and encoded once
+		r.Scope, r.Command, r.Action, r.Path, r.URL, r.Domain = s.Scope, cmp.Or(s.Command, first.Command), s.Action, path, s.URL, s.Domain
+		return r
+	}
+	for i := range checks {
+		requests = append(requests, about(checks[i].Subject, checks[i].Subject.Path))
+	}
+	for i := range checks {
+		if s := checks[i].Subject; s.Real != "" && s.Real != s.Path {
+			requests, owners = append(requests, about(s, s.Real)), append(owners, i)
+		}
+	}
+	return requests, owners
+}
+
+// guardSubjects returns all that this machine knows of what a call acts on: operands, and each spelling of a path.
+func guardSubjects(j *Judgement) []guard.Subject {
+	numbers := make(map[*project.Subject]int, len(j.Checks))
+	for i := range j.Checks {
+		numbers[j.Checks[i].Subject] = i
+	}
+	var subjects []guard.Subject
+	for i := 1; i < len(j.Subjects); i++ { // the first is the call itself
+		s := &j.Subjects[i]
+		if s.Hold == project.Guarded || s.BareWord || s.Glob != "" || s.Hold != project.Checked && s.Ask != "" {
+			continue // the server finds the last three in the command
+		}
+		sent := guard.Subject{
+			Check: numbers[s], Scope: s.Scope, Command: s.Command, Action: s.Action, Path: cmp.Or(s.Real, s.Path), URL: s.URL, Domain: s.Domain,
+			Hold: [...]string{project.Mentioned: guard.Mentioned, project.Suspected: guard.Suspected}[s.Hold], Recursive: s.Recursive, File: s.Recursive && !s.Tree,
+		}
+		if subjects = append(subjects, sent); s.Path == "" {
+			continue
+		}
+		exact := sent.Path
+		sent.Hold = cmp.Or(sent.Hold, guard.Mentioned) // an allow must match the real path, and a deny may match any
+		for _, sent.Path = range append([]string{s.Path}, s.Aliases...) {
+			if sent.Path != exact {
+				subjects = append(subjects, sent)
+			}
+		}
+	}
+	return subjects
 }
 
 // identity is the same for a call and its identical retry, whatever the order of its keys.

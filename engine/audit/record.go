@@ -34,6 +34,7 @@ const (
 	StatusCancelled = "cancelled"
 	StatusTimeout   = "timeout"
 	StatusWithheld  = "withheld"
+	StatusDelegated = "delegated" // allowed through POST /v1/check, for another machine to run
 )
 
 // Call is what a call's entries share. The log redacts it, and keeps no reference to it.

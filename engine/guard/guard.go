@@ -1,6 +1,7 @@
-// Package guard asks a central server to decide calls, through POST /v1/check.
+// Package guard is both ends of POST /v1/check, through which a central server decides calls.
 //
-// Start at [New] and [Client.Decide]. The fail mode applies only while the server cannot be
+// The server is [Handler]. For the client, start at [New] and [Client.Decide].
+// The fail mode applies only while the server cannot be
 // reached, is silent or answers 5xx. Whatever else goes wrong denies, a limit of our own included.
 package guard
 
@@ -26,16 +27,19 @@ import (
 
 // The matched_rule of results that the server did not give.
 const (
+	RuleAllowed     = "allow:guard"             // the server allowed the call as a whole
 	RuleFailOpen    = "allow:guard:unreachable" // fail_mode is allow
 	RuleUnreachable = "deny:guard:unreachable"
 	RuleRefused     = "deny:guard:refused"       // a status such as 401, or an untrusted certificate
 	RuleBadReply    = "deny:guard:invalid_reply" // an unknown decision among them
 	RuleLimit       = "deny:guard:limit"         // the call is too large, took too long or was cancelled
-	RuleSkipped     = "deny:guard:skipped"       // not sent, as an earlier check was denied
+	RuleSkipped     = "deny:guard:skipped"       // another check of the call was denied
 )
 
-// The keys that Decide adds to a request's meta.
+// Keys of a request's meta. Decide adds the last two.
 const (
+	MetaCallID     = "call_id"
+	MetaConnection = "gateway_connection"
 	MetaApprovalID = "approval_id"
 	// MetaCallDigest is the same in every check of a call and of its identical retries. A server that
 	// binds an approval to it can tell apart calls that differ only in what was redacted.
@@ -104,8 +108,8 @@ type Answer struct {
 // of the caller, the tool and the arguments: an approval that the server asks for is remembered under
 // it, and sent with the next such call. PresentedApprovalID is one that the caller named, or "".
 //
-// The first check goes alone, so that a denied tool raises no approval for its subjects.
-func (c *Client) Decide(ctx context.Context, identity string, requests []audit.Request, presentedApprovalID string) Answer {
+// The first check goes alone, with the call's other subjects. If the server decides them too, no more are sent.
+func (c *Client) Decide(ctx context.Context, identity string, requests []audit.Request, presentedApprovalID string, subjects ...Subject) Answer {
 	if len(requests) == 0 {
 		return Answer{Deciding: denial(RuleLimit, "the call has no check for the central server to decide")}
 	}
@@ -114,7 +118,7 @@ func (c *Client) Decide(ctx context.Context, identity string, requests []audit.R
 
 	requests = c.label(requests, identity, presentedApprovalID)
 	results := make([]audit.Result, len(requests))
-	outage := c.ask(ctx, requests, results)
+	outage := c.ask(ctx, requests, subjects, results)
 	for i := range results {
 		switch {
 		case results[i].Decision != "":
@@ -158,7 +162,7 @@ func (c *Client) label(requests []audit.Request, identity, presented string) []a
 }
 
 // ask fills in results until a check is denied or the server proves unreachable, and then returns why it is.
-func (c *Client) ask(ctx context.Context, requests []audit.Request, results []audit.Result) error {
+func (c *Client) ask(ctx context.Context, requests []audit.Request, subjects []Subject, results []audit.Result) error {
 	size := 0
 	for i := range requests {
 		size += len(requests[i].Arguments)
@@ -170,9 +174,9 @@ func (c *Client) ask(ctx context.Context, requests []audit.Request, results []au
 
 	var outage atomic.Pointer[error]
 	var settled atomic.Bool
-	check := func(i int) {
-		var err error
-		if results[i], err = c.server.check(ctx, &requests[i]); err != nil {
+	check := func(i int, whole *WholeCall) *WholeResult {
+		reply, err := c.server.check(ctx, &Check{requests[i], whole})
+		if results[i] = reply.Result; err != nil {
 			outage.Store(&err)
 		} else if results[i].Decision != audit.Deny && c.down.CompareAndSwap(true, false) {
 			c.log.Info("the central server is reachable again")
@@ -180,8 +184,12 @@ func (c *Client) ask(ctx context.Context, requests []audit.Request, results []au
 		if err != nil || results[i].Decision == audit.Deny {
 			settled.Store(true)
 		}
+		return reply.Call
 	}
-	check(0)
+	if whole := check(0, &WholeCall{subjects}); whole != nil {
+		spread(results, whole.Check)
+		return nil
+	}
 	var taken atomic.Int64 // in order, so that no skipped check comes before the denied one
 	var workers sync.WaitGroup
 	for range min(checksAtOnce, len(requests)-1) {
@@ -191,7 +199,7 @@ func (c *Client) ask(ctx context.Context, requests []audit.Request, results []au
 				if i >= len(requests) {
 					return
 				}
-				check(i)
+				check(i, nil)
 			}
 		})
 	}
@@ -200,6 +208,24 @@ func (c *Client) ask(ctx context.Context, requests []audit.Request, results []au
 		return *err
 	}
 	return nil
+}
+
+// spread gives each check its share of a whole call's result, which is the first.
+func spread(results []audit.Result, deciding int) {
+	whole := results[0]
+	other := whole
+	if whole.Decision == audit.Deny {
+		other = denial(RuleSkipped, "the central server denied another check of the call")
+	} else if whole.Decision == audit.Allow && whole.ApprovalID == "" {
+		other.MatchedRule, other.Reason = RuleAllowed, "the central server allowed the call"
+	}
+	for i := range results {
+		results[i] = other
+	}
+	if deciding < 0 || deciding >= len(results) {
+		deciding = 0
+	}
+	results[deciding] = whole
 }
 
 func (c *Client) failResult(outage error) audit.Result {
@@ -232,12 +258,22 @@ func (c *Client) noteOutage(outage error, requests []audit.Request, results []au
 }
 
 func strictest(results []audit.Result) audit.Result {
-	for _, decision := range []string{audit.Deny, audit.RequireApproval} {
-		if i := slices.IndexFunc(results, func(r audit.Result) bool { return r.Decision == decision }); i >= 0 {
-			return results[i]
-		}
+	return slices.MaxFunc(results, func(a, b audit.Result) int { return Strictness(a) - Strictness(b) })
+}
+
+// Strictness orders results by their claim to decide a call.
+func Strictness(r audit.Result) int {
+	switch {
+	case r.Decision == audit.Deny && r.MatchedRule != RuleSkipped:
+		return 4
+	case r.Decision == audit.Deny:
+		return 3
+	case r.Decision == audit.RequireApproval:
+		return 2
+	case r.MatchedRule == RuleFailOpen:
+		return 1
 	}
-	return results[max(0, slices.IndexFunc(results, func(r audit.Result) bool { return r.MatchedRule == RuleFailOpen }))]
+	return 0
 }
 
 func denial(rule, reason string) audit.Result {

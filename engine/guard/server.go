@@ -41,7 +41,7 @@ type server struct {
 
 func newServer(cfg schema.Guard) *server {
 	path := "/v1/check"
-	if cfg.Tenant != "" && cfg.Tenant != "local" {
+	if cfg.Tenant != "" && cfg.Tenant != DefaultTenant {
 		path = "/v1/t/" + url.PathEscape(cfg.Tenant) + "/check"
 	}
 	base, query, hasQuery := strings.Cut(cfg.URL, "?")
@@ -59,41 +59,45 @@ func newServer(cfg schema.Guard) *server {
 	}
 }
 
-// check returns a result, or else why the server is unreachable.
-func (s *server) check(call context.Context, request *audit.Request) (audit.Result, error) {
+// check returns a reply, or else why the server is unreachable.
+func (s *server) check(call context.Context, request *Check) (Reply, error) {
 	select {
 	case s.slots <- struct{}{}:
 		defer func() { <-s.slots }()
 	case <-call.Done():
-		return abandoned(call), nil
+		return Reply{Result: abandoned(call)}, nil
 	}
 	ctx, cancel := context.WithTimeout(call, s.timeout)
 	defer cancel()
 	req, err := s.newRequest(ctx, request)
 	if err != nil {
-		return denial(RuleRefused, "the check could not be sent: "+err.Error()), nil
+		return Reply{Result: denial(RuleRefused, "the check could not be sent: "+err.Error())}, nil
 	}
 	status, body, err := s.exchange(req)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
 	switch {
 	case err != nil && call.Err() != nil:
-		return abandoned(call), nil
+		return Reply{Result: abandoned(call)}, nil
 	case untrusted || notTLS:
-		return denial(RuleRefused, "the central server is not trusted ("+line(err.Error())+"); check guard.url"), nil
+		return Reply{Result: denial(RuleRefused, "the central server is not trusted ("+line(err.Error())+"); check guard.url")}, nil
 	case err != nil && ctx.Err() != nil:
-		return audit.Result{}, fmt.Errorf("no answer within %v", s.timeout)
+		return Reply{}, fmt.Errorf("no answer within %v", s.timeout)
 	case err != nil:
-		return audit.Result{}, errors.New(line(err.Error()))
+		return Reply{}, errors.New(line(err.Error()))
 	case status >= http.StatusInternalServerError:
-		return audit.Result{}, fmt.Errorf("status %d", status)
+		return Reply{}, fmt.Errorf("status %d", status)
 	case status != http.StatusOK:
-		return denial(RuleRefused, fmt.Sprintf("the central server refused the check with status %d%s", status, advice(status))), nil
+		return Reply{Result: denial(RuleRefused, fmt.Sprintf("the central server refused the check with status %d%s", status, advice(status)))}, nil
 	}
-	return parseResult(body), nil
+	reply := Reply{Result: parseResult(body)}
+	if reply.MatchedRule != RuleBadReply {
+		reply.Call = parseWhole(body)
+	}
+	return reply, nil
 }
 
-func (s *server) newRequest(ctx context.Context, request *audit.Request) (*http.Request, error) {
+func (s *server) newRequest(ctx context.Context, request *Check) (*http.Request, error) {
 	// A subject that had to be repaired is not the one that the upstream will act on.
 	body, err := json.Marshal(request)
 	if err != nil {
@@ -140,6 +144,8 @@ func advice(status int) string {
 		return "; check guard.api_key and guard.tenant"
 	case status == http.StatusNotFound || status == http.StatusMethodNotAllowed:
 		return "; check guard.url, which is the server's base, and guard.tenant"
+	case status == http.StatusConflict:
+		return "; guard.url must name a server that has no guard of its own"
 	case status == http.StatusRequestEntityTooLarge:
 		return "; the call's arguments are too large for it"
 	case status == http.StatusTooManyRequests:
@@ -170,6 +176,19 @@ func parseResult(body []byte) audit.Result {
 		r.ApprovalURL = "" // people are told to open it
 	}
 	return r
+}
+
+// parseWhole returns nil unless the reply is for the whole call. Another server may mean something else by the same key, or echo ours.
+func parseWhole(body []byte) *WholeResult {
+	var reply struct {
+		Call struct {
+			Check *int `json:"check"`
+		} `json:"call"`
+	}
+	if json.Unmarshal(body, &reply) != nil || reply.Call.Check == nil {
+		return nil
+	}
+	return &WholeResult{*reply.Call.Check}
 }
 
 // notInID keeps an id safe to paste after `mcp-gateway approve`.

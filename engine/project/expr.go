@@ -186,6 +186,11 @@ func (e *Expr) ReadsSubject() bool { return e.subject }
 
 // Holds evaluates a condition about s, which may be nil. Anything but true or false is an error.
 func (e *Expr) Holds(env *Env, s *Subject) (bool, error) {
+	if len(env.call.Altered) > 0 {
+		if err := env.call.alteredAmong(e.Arguments()); err != nil {
+			return false, err
+		}
+	}
 	value, err := e.eval(env, s)
 	if err != nil {
 		return false, err

@@ -47,7 +47,11 @@ type run struct {
 
 // Project appends the call's subjects to dst: first the tool, prompt or resource itself, then what its arguments name.
 func (p *Projector) Project(c *Call, dst []Subject) []Subject {
-	r := run{call: c, site: cmp.Or(p.sites[c.Namespace], p.here), out: dst, start: len(dst)}
+	return p.projectAt(cmp.Or(p.sites[c.Namespace], p.here), c, dst)
+}
+
+func (p *Projector) projectAt(at *site, c *Call, dst []Subject) []Subject {
+	r := run{call: c, site: at, out: dst, start: len(dst)}
 	if c.Scope == schema.ScopeResource {
 		r.resource(c.ID)
 		if isFileURL(c.Name) {
@@ -87,7 +91,7 @@ func (p *Projector) Project(c *Call, dst []Subject) []Subject {
 // Remote appends the normal form of s, a subject that another machine or a sandboxed
 // server's connection supplied. It looks at neither this machine's disk nor its home directory.
 func (p *Projector) Remote(c *Call, s Subject, dst []Subject) []Subject {
-	r := run{call: c, site: &site{foreign: true}, out: dst, start: len(dst)}
+	r := run{call: c, site: &site{foreign: true}, out: dst, start: len(dst), hold: s.Hold}
 	switch s.Scope {
 	case "":
 		r.refuse("", "the check names no scope")
@@ -101,7 +105,7 @@ func (p *Projector) Remote(c *Call, s Subject, dst []Subject) []Subject {
 		if s.URL != "" {
 			r.url(s.Scope, s.URL, Read)
 		}
-		if s.URL == "" || s.Domain != "" && r.out[r.start].Domain != s.Domain {
+		if s.URL == "" || s.Domain != "" && (len(r.out) == r.start || r.out[r.start].Domain != s.Domain) {
 			r.domain(s.Scope, s.Domain)
 		}
 	case schema.ScopeShell:

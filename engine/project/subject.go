@@ -27,6 +27,8 @@ type Call struct {
 	// Args is a validated object without duplicate keys, or nil. No subject shares its memory.
 	Args   rawjson.Value
 	Caller *schema.Caller
+	// Altered names the arguments that another machine redacted or cut, with "*" for any. A condition that reads one fails.
+	Altered []string
 }
 
 // CallerID returns the caller's id, or "" if there is no caller.
