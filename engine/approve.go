@@ -37,6 +37,7 @@ func (c *call) approve() step {
 	g, deciding := c.g, c.judged.Deciding
 	request := approvalCall(c.snap.Table, &c.subject, &c.judged.Judgement, c.route.config.Target, c.request.Client.Agent)
 	request.PresentedID = c.request.Meta.Get(wire.MetaApprovalID).Str()
+	c.remote.bind(&request)
 	answer, err := g.askApproval(c.ctx, c.snap.Table, request)
 	if errors.Is(err, approval.ErrFull) {
 		return c.refuse(refusal{rule: "deny:approval_queue_full", reason: err.Error(), advice: "Ask the user to review: " + g.options.Command("approvals")})
@@ -256,7 +257,7 @@ func (c *call) spendApproval() step {
 	if c.approval == nil {
 		return next
 	}
-	receipt, err := c.g.Approvals.Spend(c.ctx, *c.approval)
+	receipt, err := c.g.Approvals.SpendFor(c.ctx, *c.approval, c.remote.sharedID())
 	if errors.Is(err, approval.ErrNotUsable) {
 		return again // another process was first
 	} else if err != nil {

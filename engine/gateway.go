@@ -74,6 +74,7 @@ type Gateway struct {
 	workspaces sync.Map // principal to *workspace
 	writer     writer
 	status     statusKeeper
+	notes      noteBook
 
 	// mu makes one writer of all that follows, and of the snapshots.
 	mu       sync.Mutex

@@ -93,6 +93,8 @@ type call struct {
 	verdicts []audit.Result
 	// approved is true if a person let it through, here or at the central server.
 	approved bool
+	// remote is nil unless the call came to /v1/check.
+	remote *remoteCheck
 
 	audit audit.Call
 	span  telemetry.Span
@@ -252,7 +254,7 @@ func (c *call) quarantine() step {
 	}
 	// The audit keeps what the rules say, and a caller who could never use it learns nothing more.
 	c.snap.project(&c.subject, &c.judged.Judgement)
-	c.snap.decideLocally(&c.subject, history, &c.judged.Judgement)
+	c.snap.decideLocally(&c.subject, c.pastOf(history), &c.judged.Judgement)
 	if c.judged.Decision == policy.Deny && !c.snap.policy.Listable(c.request.Caller, c.subject.Scope, c.subject.ID) {
 		return c.refuseByPolicy()
 	}
@@ -331,12 +333,12 @@ func (c *call) giveBack() {
 	c.release()
 	admission, receipt := c.admission, c.receipt
 	c.admission, c.receipt, c.approval, c.verdicts, c.approved = store.Admission{}, approval.Receipt{}, nil, nil, false
-	if !admission.Admitted {
+	if !admission.Admitted && c.remote == nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(c.g.ctx), storeTimeout)
 	defer cancel()
-	if err := errors.Join(c.g.Store.Live.Undo(ctx, admission), c.g.Approvals.Restore(ctx, receipt)); err != nil {
+	if err := errors.Join(c.g.Store.Live.Undo(ctx, admission), c.g.Approvals.Restore(ctx, receipt), c.unclaim(ctx)); err != nil {
 		c.g.log.Warn("a call that did not run keeps its budget or approval", "tool", c.subject.ID, "error", err)
 	}
 }

@@ -68,6 +68,9 @@ func toolError(text string, meta rawjson.Value) wire.Frame {
 // refuse records the refusal and answers the host with it.
 func (c *call) refuse(r refusal) step {
 	r.decision = cmp.Or(r.decision, audit.Deny)
+	if c.remote != nil {
+		c.remote.refusal = new(r)
+	}
 	if !c.completing() {
 		checks := c.auditChecks()
 		if len(checks) == 0 {

@@ -13,6 +13,7 @@ import (
 
 	"vanzik.dev/mcp-gateway/engine"
 	"vanzik.dev/mcp-gateway/engine/auth"
+	"vanzik.dev/mcp-gateway/engine/guard"
 	"vanzik.dev/mcp-gateway/engine/host"
 )
 
@@ -70,6 +71,8 @@ func routes(ctx context.Context, g *engine.Gateway, mcp http.Handler) http.Handl
 	mux.Handle("/mcp/{$}", mcp)
 	mux.Handle("GET /metrics", g.Metrics())
 	mountAdmin(mux, g)
+	mux.Handle(guard.CheckPattern, guard.Handler(g))
+	mux.Handle(guard.TenantCheckPattern, guard.Handler(g))
 	metadata := func(w http.ResponseWriter, r *http.Request) {
 		document := g.Table().Auth.Metadata()
 		if document == nil {
