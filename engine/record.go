@@ -43,12 +43,10 @@ func (c *call) identify() {
 	var id [32]byte
 	c.audit = audit.Call{
 		ID:        string(strconv.AppendUint(append(append(id[:0], c.g.id...), '-'), c.g.calls.Add(1), 10)),
-		SessionID: r.SessionID, AgentID: r.Client.Agent, Principal: r.Caller.ID, ConfigHash: c.snap.Config.Origin.Hash,
+		SessionID: r.Client.Agent, AgentID: r.Client.Agent, HostSession: r.SessionID,
+		Principal: r.Caller.ID, ConfigHash: c.snap.Config.Origin.Hash,
 		Scope: c.subject.Scope, Namespace: c.subject.Namespace, Name: c.subject.Name, Args: c.args,
 		ApprovalID: c.audit.ApprovalID, TraceID: c.span.TraceID(), Start: c.start, Redactor: c.snap.Redactor,
-	}
-	if c.audit.SessionID == "" {
-		c.audit.SessionID = c.g.id
 	}
 	if names := r.Caller.Names; len(names) != 1 || names[0] != r.Caller.ID {
 		c.audit.Groups = names

@@ -20,9 +20,10 @@ func (r *replayer) Judge(call *project.Call, history policy.History) *policy.Ver
 	return &r.judgement.Verdict
 }
 
+func (r *replayer) Listable(call *project.Call) bool {
+	return r.policy.Listable(call.Caller, call.Scope, call.ID)
+}
+
 func (r *replayer) ArgumentsRead(call *project.Call) (keys []string, all bool) {
-	if !r.policy.Listable(call.Caller, call.Scope, call.ID) {
-		return nil, false // its name alone denies it
-	}
 	return r.policy.ArgumentsRead(call)
 }

@@ -49,7 +49,7 @@ func (a *app) auditTailCommand() *cobra.Command {
 	f.StringVar(&filter.Type, "type", "", "check, outcome, or an event such as approval or reload")
 	f.StringVar(&filter.Tool, "tool", "", "a pattern on ns:name, such as 'fs:*'")
 	f.StringVar(&filter.Principal, "principal", "", "one caller's entries")
-	f.StringVar(&filter.SessionID, "session", "", "one session's entries")
+	f.StringVar(&filter.SessionID, "session", "", "one host's entries, as mcp-gateway:NAME")
 	f.StringVar(&filter.CallID, "call", "", "one call's entries")
 	f.StringVar(&filter.Decision, "decision", "", "checks that ended in allow, deny or require_approval")
 	f.BoolVar(&filter.Flagged, "flagged", false, "outcomes in which scanning found something")

@@ -226,6 +226,7 @@ func (e *encoder) summary(out []byte, c *Call, checks []Check) []byte {
 	}
 	out = append(append(out, `,"call":{"decision":"`...), decision...)
 	out = strconv.AppendInt(append(out, `","checks":`...), int64(len(checks)), 10)
+	out = e.label(out, `,"host_session":`, c.HostSession)
 	if c.Policy != decision {
 		out = e.label(out, `,"policy":`, c.Policy)
 	}

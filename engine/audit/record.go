@@ -39,21 +39,22 @@ const (
 
 // Call is what a call's entries share. The log redacts it, and keeps no reference to it.
 type Call struct {
-	ID         string
-	SessionID  string
-	AgentID    string // mcp-gateway:<client name>
-	Principal  string
-	Groups     []string // other principals whose rules apply to the caller, for replay
-	ConfigHash string
-	Scope      string // mcp_tool, mcp_prompt or mcp_resource
-	Namespace  string
-	Name       string
-	Policy     string // what this gateway's rules decided, whatever a person, a limit or a central server then did
-	ApprovalID string
-	TraceID    string
-	Args       rawjson.Value // valid JSON, or nil
-	Start      time.Time
-	Redactor   *redact.Redactor
+	ID          string
+	SessionID   string // mcp-gateway:<client name>, like AgentID
+	AgentID     string
+	HostSession string // tells apart the connections of hosts that have one name
+	Principal   string
+	Groups      []string // other principals whose rules apply to the caller, for replay
+	ConfigHash  string
+	Scope       string // mcp_tool, mcp_prompt or mcp_resource
+	Namespace   string
+	Name        string
+	Policy      string // what this gateway's rules decided, whatever a person, a limit or a central server then did
+	ApprovalID  string
+	TraceID     string
+	Args        rawjson.Value // valid JSON, or nil
+	Start       time.Time
+	Redactor    *redact.Redactor
 }
 
 // Check is one subject of a call and what was decided about it.
@@ -154,11 +155,12 @@ type Entry struct {
 
 // Summary is what holds for all the checks of a call.
 type Summary struct {
-	Decision string   `json:"decision"` // the strictest of them
-	Checks   int      `json:"checks"`
-	Policy   string   `json:"policy,omitempty"` // what the rules decided, where it is not Decision
-	Scope    string   `json:"scope,omitempty"`  // where it is not the first check's
-	Groups   []string `json:"groups,omitempty"`
+	Decision    string   `json:"decision"` // the strictest of them
+	Checks      int      `json:"checks"`
+	Policy      string   `json:"policy,omitempty"` // what the rules decided, where it is not Decision
+	Scope       string   `json:"scope,omitempty"`  // where it is not the first check's
+	Groups      []string `json:"groups,omitempty"`
+	HostSession string   `json:"host_session,omitempty"`
 	// NameAltered says that the name, such as a resource's URI, was redacted or cut.
 	NameAltered bool `json:"name_altered,omitzero"`
 }

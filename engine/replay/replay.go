@@ -23,6 +23,8 @@ type Rules interface {
 	Judge(call *project.Call, history policy.History) *policy.Verdict
 	// ArgumentsRead returns the top-level arguments that the decision may depend on, or all.
 	ArgumentsRead(call *project.Call) (keys []string, all bool)
+	// Listable reports false if the call's name alone denies it.
+	Listable(call *project.Call) bool
 	// UsesHistory reports whether any rule looks at earlier calls or flagged results.
 	UsesHistory() bool
 }
@@ -74,7 +76,7 @@ func Compare(ctx context.Context, o Options, report func(Change) error) (Totals,
 		totals.Calls++
 		change := Change{Time: c.Start, CallID: c.ID, Principal: c.Principal, Tool: c.call.ID, Was: cmp.Or(c.Policy, c.Decision)}
 		switch {
-		case c.doubt != "":
+		case c.unsure:
 			change.Now, change.Reason = Undecidable, c.doubt
 		case change.Was == audit.Undecided:
 			change.Now, change.Reason = Undecidable, "it was refused before the rules were asked"
@@ -105,8 +107,9 @@ type judged struct {
 	call    project.Call
 	caller  schema.Caller
 	verdict *policy.Verdict
-	// doubt says why the verdict cannot be trusted.
-	doubt string
+	// doubt says why the subjects may not be those of the real call. Unsure is true if that could change the decision.
+	doubt  string
+	unsure bool
 }
 
 // culprit returns the check that explains a change: the one that stops the call, or else the one that used to.
@@ -130,7 +133,7 @@ func obstacle(rule string) bool {
 
 // wouldRun reports whether a call belongs in the history. Where the rules cannot tell, the record does.
 func wouldRun(c *judged) bool {
-	if c.doubt != "" || c.verdict.Decision == policy.RequireApproval {
+	if c.unsure || c.verdict.Decision == policy.RequireApproval {
 		return c.Decision == audit.Allow
 	}
 	return c.verdict.Decision == policy.Allow && !obstacle(c.Checks[0].MatchedRule)
@@ -180,6 +183,7 @@ func (c *judged) load(r *audit.Recorded) {
 func (c *judged) judge(o *Options, past policy.History) {
 	c.verdict = o.Rules.Judge(&c.call, past)
 	c.doubt = c.alteration(o.Rules)
+	c.unsure = c.doubt != "" && (c.NameAltered || o.Rules.Listable(&c.call))
 }
 
 // alteration says what the decision reads that is not as it was sent.
