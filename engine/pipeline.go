@@ -254,7 +254,7 @@ func (c *call) quarantine() step {
 	}
 	// The audit keeps what the rules say, and a caller who could never use it learns nothing more.
 	c.snap.project(&c.subject, &c.judged.Judgement)
-	c.snap.decideLocally(&c.subject, c.pastOf(history), &c.judged.Judgement)
+	c.snap.decideLocally(&c.subject, history, &c.judged.Judgement)
 	if c.judged.Decision == policy.Deny && !c.snap.policy.Listable(c.request.Caller, c.subject.Scope, c.subject.ID) {
 		return c.refuseByPolicy()
 	}
@@ -284,7 +284,7 @@ func (c *call) decide() step {
 	if err != nil {
 		return c.refuseForStore(err)
 	}
-	if c.snap.decideLocally(&c.subject, history, &c.judged.Judgement); c.judged.Decision == policy.Deny {
+	if c.snap.decideLocally(&c.subject, c.pastOf(history), &c.judged.Judgement); c.judged.Decision == policy.Deny {
 		return c.refuseByPolicy()
 	}
 	return next
