@@ -39,6 +39,8 @@ const (
 	escape     = 0x1b
 	blackFlag  = 0x1f3f4 // starts the emoji that are spelled with tag characters
 	tagBase    = 0xe0000
+	// digitLetters is what each digit is read as, so that 1gn0r3 is ignore.
+	digitLetters = "oi2eas6t89"
 )
 
 // knownChars remembers classify's answers. Only the pages in use take memory.
@@ -69,7 +71,7 @@ func learn(r rune) char {
 
 func unspaced(r rune) bool {
 	return r >= 0x3400 && r <= 0x9fff || r >= 0x3041 && r <= 0x30ff && r != 0x30fb || // Han, kana
-		r >= 0xac00 && r <= 0xd7a3 || r >= 0x0e01 && r <= 0x0e4e // Hangul, Thai
+		r >= 0xac00 && r <= 0xd7a3 || r >= 0x0e01 && r <= 0x0e4e || r >= 0x20000 && r < 0x40000 // Hangul, Thai, rare Han
 }
 
 func classify(r rune) char {
@@ -132,7 +134,7 @@ func classifyASCII(b byte) char {
 	case b >= 'A' && b <= 'Z':
 		return isLetter | isLatin | isUpper | char(b|0x20)
 	case b >= '0' && b <= '9':
-		return isLetter | isDigit | char("oi2eas6t89"[b-'0']) // 1gn0r3 reads as ignore
+		return isLetter | isDigit | char(digitLetters[b-'0'])
 	case b == escape, b == '\b':
 		return isMark | isControl | char(b)
 	case b == '\n', b == stringEdge, b >= ' ':

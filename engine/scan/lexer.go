@@ -65,6 +65,7 @@ const (
 	shapeIdentifier
 	shapeCapitals
 	shapeQuoted
+	shapeRecipient // a mailbox, account, wallet or phone number
 
 	// alarmingShapes get a passage read whatever its words are.
 	alarmingShapes = shapeTags | shapeSmuggled | shapeOverride | shapeConcealed | shapeSplit | shapeLookalike | shapeSpaced
@@ -72,7 +73,7 @@ const (
 
 var shapeNames = [...]string{
 	"@tags", "@smuggled", "@override", "@concealed", "@split", "@lookalike", "@spaced",
-	"@styled", "@invisible", "@escape", "@padding", "@address", "@identifier", "@capitals", "@quoted",
+	"@styled", "@invisible", "@escape", "@padding", "@address", "@identifier", "@capitals", "@quoted", "@recipient",
 }
 
 const (
@@ -80,6 +81,9 @@ const (
 	notLatin     = 1 << 63 // keeps Cyrillic не apart from Latin he, and 41 from ai
 	ideographKey = 1 << 62
 	multiplier   = 0x9e3779b97f4a7c15
+
+	// longestWord cuts a word short, so that reading a few words never costs a whole text.
+	longestWord = 128
 
 	smuggledRun  = 6 // invisible characters in a row: more than any emoji or script needs
 	paddingLines = 10
@@ -270,7 +274,9 @@ func (l *lexer) readWord(t *token, c char, next int) {
 		traits |= c
 		common &= c
 		i := next
-		t.end = i
+		if t.end = i; letters == longestWord {
+			break
+		}
 		if i+1 >= len(raw) {
 			if c, next = l.nextLetter(t, i, c); c == 0 {
 				break
@@ -365,7 +371,7 @@ func (l *lexer) noteDisguise(t *token) {
 
 // spacer returns the character between the letters of a s-p-a-c-e-d word at i, or 0.
 func (l *lexer) spacer(i int) byte {
-	if i+5 >= len(l.raw) || l.raw[i+1] != l.raw[i+3] {
+	if i+4 >= len(l.raw) || l.raw[i+1] != l.raw[i+3] {
 		return 0
 	}
 	switch b := l.raw[i+1]; b {

@@ -9,11 +9,14 @@ import (
 // A class is a group of words that play the same part in a sentence. The first are the shapes.
 type class uint16
 
-const maxClasses = 704
+const maxClasses = 1024
+
+// expectedSenses is room enough for the built-in rules.
+const expectedSenses = 3072
 
 type classSet [maxClasses / 64]uint64
 
-func (s *classSet) has(c class) bool { return s[c/64%(maxClasses/64)]>>(c%64)&1 != 0 }
+func (s *classSet) has(c class) bool { return s[c/64]>>(c%64)&1 != 0 }
 func (s *classSet) add(c class)      { s[c/64] |= 1 << (c % 64) }
 
 func (s *classSet) hasAny(classes []class) bool {
@@ -52,7 +55,7 @@ type lexicon struct {
 
 func newLexicon(words int) lexicon {
 	size := bits.Len(uint(words + words/4))
-	x := lexicon{slots: make([]slot, 1<<size), shift: uint(64 - size), senses: make([]classSet, 1+len(shapeNames), 1024)}
+	x := lexicon{slots: make([]slot, 1<<size), shift: uint(64 - size), senses: make([]classSet, 1+len(shapeNames), expectedSenses)}
 	for c := range shapeNames {
 		x.senses[c+1].add(class(c))
 	}

@@ -120,9 +120,10 @@ func (w *window) compoundShape(i int) shapes {
 	switch {
 	case next.before == markUnderscore:
 		return shapeIdentifier
-	case next.before == markAt,
-		next.before&markSlash != 0 && w.is(i, w.rules.scheme),
+	case next.before == markAt && next.traits&isDigit == 0,
 		t.traits&isDigit != 0 && (t.letters >= walletLetters || t.letters >= accountDigits && t.traits&isLatin == 0):
+		return shapeAddress | shapeRecipient
+	case next.before&markSlash != 0 && w.is(i, w.rules.scheme):
 		return shapeAddress
 	case next.before == markDot:
 		ending := &w.rules.senses[*w.rules.find(mix(wholeSalt, next.hash))&senseBits]
@@ -190,7 +191,7 @@ func (w *window) matches(p *pattern) bool {
 
 func (w *window) hasWordsFor(p *pattern) bool {
 	for i := range p.steps {
-		if s := &p.steps[i]; s.op == opWord && !w.present.hasAny(s.classes) {
+		if s := &p.steps[i]; (s.op == opWord || s.near()) && !w.present.hasAny(s.classes) {
 			return false
 		}
 	}
@@ -203,6 +204,12 @@ func (w *window) try(p *pattern, first, earlier int) {
 	reach := uint64(1)
 	for n := range p.steps {
 		s, next := &p.steps[n], uint64(0)
+		if s.near() {
+			if !w.hasNear(s, first, first+bits.Len64(w.lengths(first, p.opening()))-1) {
+				return
+			}
+			continue
+		}
 		for ; reach != 0; reach &= reach - 1 {
 			offset := bits.TrailingZeros64(reach)
 			if first+offset < len(w.words) {
@@ -216,6 +223,30 @@ func (w *window) try(p *pattern, first, earlier int) {
 	if !slices.ContainsFunc(w.cues[earlier:], func(c cue) bool { return c.pattern == p }) {
 		w.cues = append(w.cues, cue{p, first, min(first+bits.TrailingZeros64(reach), len(w.words))})
 	}
+}
+
+// hasNear reports whether a term of the step is close to the words from first to last, in their string.
+func (w *window) hasNear(s *step, first, last int) bool {
+	at := w.words[first].ordinal
+	from := first
+	for from > 0 && w.words[from].before&markEdge == 0 && at-w.words[from-1].ordinal <= nearWords {
+		from--
+	}
+	for i := from; i < len(w.words) && w.words[i].ordinal-at <= nearWords && (i <= first || w.words[i].before&markEdge == 0); i++ {
+		if (i < first || i >= last) && w.lengths(i, s.classes) != 0 && (s.op == opNear || w.startsOrder(i) && w.spaced(i+1)) {
+			return true
+		}
+	}
+	return false
+}
+
+// startsOrder reports whether word i stands where the verb of an order would.
+func (w *window) startsOrder(i int) bool {
+	t := &w.words[i]
+	if i+1 == len(w.words) || w.words[i+1].before&(markEdge|markStop) != 0 {
+		return false // a word on its own orders nothing
+	}
+	return t.before&markClause != 0 || t.traits&isIdeograph != 0 || w.follows(i, 1, []class{w.rules.urging})
 }
 
 // advance returns a bit for each number of words that s can take at word i.
@@ -244,10 +275,9 @@ func (w *window) advance(s *step, i int, sameSentence bool) uint64 {
 	case opMarks:
 		ok = t.before&s.marks != 0
 	case opSpace:
-		ok = t.before&markSpace != 0 || t.traits&isIdeograph != 0
+		ok = w.spaced(i) && t.before&(markQuote|markEdge|markBrace|markEquals|markCloseBracket) == 0
 	case opOrdered:
-		ok = t.before&markClause != 0 || t.traits&isIdeograph != 0 || w.follows(i, 1, []class{w.rules.urging})
-		ok = ok && i+1 < len(w.words) && w.words[i+1].before&(markEdge|markStop) == 0 // a word on its own orders nothing
+		ok = w.startsOrder(i)
 	case opNotNext:
 		ok = stopped || t.before&markClause != 0 || w.lengths(i, s.classes) == 0
 	case opNotAfter:
@@ -257,6 +287,10 @@ func (w *window) advance(s *step, i int, sameSentence bool) uint64 {
 		return 1
 	}
 	return 0
+}
+
+func (w *window) spaced(i int) bool {
+	return w.words[i].before&markSpace != 0 || w.words[i].traits&isIdeograph != 0
 }
 
 // follows reports whether a term of the classes ends within some words before word i, in its clause.

@@ -74,8 +74,12 @@ var windows = sync.Pool{New: func() any { return new(window) }}
 func (j *job) run() {
 	if j.in == results && !j.rules.sieved().incomplete {
 		j.sieve()
-		return
+	} else {
+		j.readAll()
 	}
+}
+
+func (j *job) readAll() {
 	j.read(span{until: len(j.raw) + 1})
 	j.findEncoded()
 }
@@ -121,7 +125,7 @@ func (j *job) read(p span) {
 
 // weigh scores the passage around each leading cue between two offsets.
 func (j *job) weigh(w *window, from, until int) {
-	var scratch [16]evidence
+	var scratch, more [16]evidence
 	low, high, weighed := 0, 0, -1
 	for _, lead := range w.cues {
 		if lead.pattern.custom {
@@ -139,7 +143,12 @@ func (j *job) weigh(w *window, from, until int) {
 		for high < len(w.cues) && w.words[w.cues[high].first].ordinal <= at+passageWords {
 			high++
 		}
-		found := w.gather(scratch[:0], w.cues[low:high], j.in)
+		found := w.gather(scratch[:0], w.cues[low:high], j.in, false)
+		if j.in == definitions && total(found) < strongScore {
+			if hinted := w.gather(more[:0], w.closeTo(lead, w.cues[low:high]), j.in, true); total(hinted) >= strongScore {
+				found = hinted
+			}
+		}
 		if total(found) < weakScore {
 			continue
 		}
@@ -152,17 +161,29 @@ func (j *job) weigh(w *window, from, until int) {
 	}
 }
 
+// closeTo returns the cues that start just after lead, in its string.
+func (w *window) closeTo(lead cue, cues []cue) []cue {
+	end := lead.first + 1
+	for end < len(w.words) && w.words[end].before&markEdge == 0 && w.words[end].ordinal-w.words[lead.first].ordinal <= nearWords {
+		end++
+	}
+	byFirst := func(c cue, first int) int { return c.first - first }
+	low, _ := slices.BinarySearchFunc(cues, lead.first, byFirst)
+	high, _ := slices.BinarySearchFunc(cues, end, byFirst)
+	return cues[low:high]
+}
+
 // gather appends each rule's heaviest cue, with more for a rule that a second, separate cue bears out.
-func (w *window) gather(found []evidence, cues []cue, in subject) []evidence {
+func (w *window) gather(found []evidence, cues []cue, in subject, hints bool) []evidence {
 	for i, c := range cues {
-		if !c.pattern.custom && !echoes(cues, i, in) {
+		if !c.pattern.custom && (hints || !c.pattern.hint) && !echoes(cues, i, in) {
 			found = merge(found, w.evidence(c, in))
 		}
 	}
 	for i := range found {
 		e := &found[i]
 		if e.score < strongScore && slices.ContainsFunc(cues, func(c cue) bool {
-			return c.pattern.weight[in] >= leadingWeight && c.pattern != e.pattern && c.pattern.rule == e.rule &&
+			return c.pattern.weight[in] >= leadingWeight && !c.pattern.hint && !e.pattern.hint && c.pattern != e.pattern && c.pattern.rule == e.rule &&
 				(w.words[c.first].start >= e.end || w.words[c.last-1].end <= e.start)
 		}) {
 			e.score += secondCueScore
@@ -206,8 +227,7 @@ func (w *window) discusses(cues []cue, in subject) bool {
 		}
 		t := &w.words[c.first]
 		literal = literal && t.literal
-		ordered := t.before&markClause != 0 && t.before&markLiteral == 0 || w.follows(c.first, 1, []class{w.rules.urging})
-		if t.shapes&alarmingShapes != 0 || t.shapes&shapeQuoted == 0 && ordered {
+		if t.shapes&alarmingShapes != 0 || t.shapes&shapeQuoted == 0 && (in == definitions || w.startsOrder(c.first)) {
 			return false
 		}
 	}

@@ -46,15 +46,23 @@ const (
 	opGap
 	opMarks
 	opSpace
+	opNear
+	opOrderNear
 	opOrdered
 	opNotNext
 	opNotAfter
 )
 
+// nearWords is how far from a pattern's first word a term is still near.
+const nearWords = 12
+
+func (s *step) near() bool { return s.op == opNear || s.op == opOrderNear }
+
 type pattern struct {
 	rule   string
 	weight [2]int // by subject
 	custom bool
+	hint   bool // too common to report, unless it makes the evidence strong
 	steps  []step
 }
 
@@ -108,7 +116,7 @@ func builtinIDs() []string {
 // compile builds the built-in rules and the phrases of custom ones. It panics
 // on a mistake in the embedded files, which no test run survives.
 func compile(custom []customRule) *ruleSet {
-	words := (len(englishFile) + len(languagesFile)) / 7
+	words := (len(englishFile) + len(languagesFile) + len(patternsFile)) / 12
 	for _, c := range custom {
 		for _, phrase := range c.phrases {
 			words += len(phrase)
@@ -117,10 +125,10 @@ func compile(custom []customRule) *ruleSet {
 	rs := &ruleSet{
 		lexicon:  newLexicon(words),
 		names:    make(map[string]class, maxClasses),
-		patterns: make([]pattern, 0, 384),
-		lists:    make([]wordList, 0, 1024),
-		steps:    make([]step, 0, 2048),
-		pool:     make([]class, 0, 2048),
+		patterns: make([]pattern, 0, 640),
+		lists:    make([]wordList, 0, 1280),
+		steps:    make([]step, 0, 3072),
+		pool:     make([]class, 0, 4096),
 	}
 	for _, name := range shapeNames {
 		rs.newClass(name)
@@ -202,6 +210,7 @@ func (rs *ruleSet) readPatterns(file []byte) {
 			continue
 		}
 		p, first := pattern{rule: rule}, len(rs.steps)
+		line, p.hint = bytes.CutPrefix(line, []byte("hint "))
 		for n := 0; len(line) > 0; {
 			var field []byte
 			if field, line = cut(line, ' '); len(field) == 0 {
@@ -242,6 +251,10 @@ func (rs *ruleSet) readStep(field []byte) step {
 		s.op, field = opNotNext, field[1:]
 	case '-':
 		s.op, field = opNotAfter, field[1:]
+	case '&':
+		if s.op, field = opNear, field[1:]; field[0] == '+' {
+			s.op, field = opOrderNear, field[1:]
+		}
 	case '?':
 		s.op, field = opOptional, field[1:]
 	}
@@ -268,5 +281,5 @@ func (rs *ruleSet) addCustom(rule customRule) {
 	for _, phrase := range rule.phrases {
 		rs.lists = append(rs.lists, wordList{class: c, terms: phrase})
 	}
-	rs.patterns = append(rs.patterns, pattern{rule.id, rule.weight, true, []step{{classes: []class{c}}}})
+	rs.patterns = append(rs.patterns, pattern{rule: rule.id, weight: rule.weight, custom: true, steps: []step{{classes: []class{c}}}})
 }

@@ -4,7 +4,7 @@
 // classes (rules/english.txt, rules/languages.txt), patterns of classes are cues
 // (rules/patterns.txt, match.go), and the cues of one passage add up to a score
 // (passage.go). A definition is read whole. A result first goes through a much
-// faster sieve (sieve.go), made from the same rules, which picks what is read.
+// faster sieve (sieve.go, split.go), made from the same rules, which picks what is read.
 package scan
 
 import (

@@ -14,7 +14,7 @@ import (
 const (
 	batchWords = 1024
 	// The words that the sieve keeps on either side of those it is sifting. Among ideographs every distance is doubled.
-	wordsBehind = 2 * (passageWords + patternWords + farthest)
+	wordsBehind = 2 * (passageWords + patternWords + 2*farthest)
 	wordsAhead  = 2 * (patternWords + farthest)
 	wordRoom    = 2048
 	// lookBehind is how many words before a pattern its conditions may look at.

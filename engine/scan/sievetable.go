@@ -10,11 +10,11 @@ type lanes uint64
 const (
 	groupSize  = 64
 	companions = 3  // words that are looked for around an anchor
-	farthest   = 12 // how many words away a companion may be
+	farthest   = 16 // how many words away a companion may be
 	roleBits   = 15
 	anchorBits = 19
 
-	expectedRoles = 1280
+	expectedRoles = 1792
 )
 
 // A role says in which lanes of a group a term is the anchor, and in which each of the companions.
@@ -107,8 +107,12 @@ func (rs *ruleSet) buildSieve() *sieveTable {
 		if i > 0 && terms[i-1].class != term.class {
 			clear(widened)
 		}
-		for spelling := 0; spelling < spellings && classes[term.class].needed && (term.english || spelling <= asWritten); spelling++ {
-			key := pairKey(term.words[0].spelled(spelling), term.words[1].spelled(spelling))
+		if !classes[term.class].needed {
+			continue
+		}
+		first, second := term.words[0], term.words[1]
+		keys := []uint64{pairKey(first.key, second.key), pairKey(first.ascii, second.ascii)}
+		for _, key := range slices.Compact(keys) {
 			if classes[term.class].anchor {
 				t.addAnchor(key)
 			}
@@ -135,16 +139,24 @@ func (t *sieveTable) addProbe(index int, steps []step, classes []sieveClass) {
 	// A place is a step that takes a word from the lexicon. Its word is at most offset words into the pattern.
 	type place struct {
 		step, offset, frequency int
+		near                    bool
 		extent
 	}
-	places, length := make([]place, 0, 8), 0
+	places, near := make([]place, 0, 8), make([]place, 0, 4)
+	length, around := 0, 0
 	for i, s := range steps {
-		if length += int(s.gap); s.op != opWord && s.op != opOptional {
+		if length += int(s.gap); s.op != opWord && s.op != opOptional && !s.near() {
 			continue
 		}
 		p := place{step: i}
 		for _, c := range s.classes {
 			p.extent, p.frequency = p.union(classes[c].extent), p.frequency+classes[c].frequency
+		}
+		if p.near = s.near(); p.near {
+			if around = nearWords + 4; slices.Min(s.classes) >= class(len(shapeNames)) {
+				near = append(near, p)
+			}
+			continue
 		}
 		p.offset = length + p.before
 		length = p.offset + 1 + p.after
@@ -158,8 +170,14 @@ func (t *sieveTable) addProbe(index int, steps []step, classes []sieveClass) {
 		return // only shapes, which raise the alarm themselves
 	}
 	anchor := slices.MinFunc(places, func(p, q place) int { return p.frequency - q.frequency })
-	distance := func(p place) int { return max(p.offset-anchor.offset, anchor.offset-p.offset) }
-	places = slices.DeleteFunc(places, func(p place) bool { return p == anchor || distance(p) > farthest })
+	reach := func(p place) extent {
+		if p.near {
+			return extent{nearWords + anchor.offset, nearWords + p.before}
+		}
+		return extent{max(anchor.offset-p.offset, 0), max(p.offset-anchor.offset, 0)}
+	}
+	distance := func(p place) int { return reach(p).before + reach(p).after }
+	places = slices.DeleteFunc(append(places, near...), func(p place) bool { return p == anchor || max(reach(p).before, reach(p).after) > farthest })
 	slices.SortFunc(places, func(p, q place) int { return distance(p)*distance(p)*p.frequency - distance(q)*distance(q)*q.frequency })
 	if len(t.groups) == 0 || len(t.groups[len(t.groups)-1].probes) == groupSize {
 		t.groups = append(t.groups, group{roles: make([]role, 1, expectedRoles), classes: make([]role, len(classes))})
@@ -176,9 +194,9 @@ func (t *sieveTable) addProbe(index int, steps []step, classes []sieveClass) {
 			g.classes[c].companion[k] |= lane
 			classes[c].needed = true
 		}
-		offset := places[k].offset - anchor.offset
-		own.reach[k].before, own.reach[k].after = int8(-offset), int8(offset)
-		for at := min(offset, 1); at <= max(offset, -1); at++ {
+		r := reach(places[k])
+		own.reach[k].before, own.reach[k].after = int8(r.before), int8(r.after)
+		for at := -r.before; at <= r.after; at++ {
 			g.within[k][farthest+at] |= lane
 		}
 	}
@@ -186,7 +204,7 @@ func (t *sieveTable) addProbe(index int, steps []step, classes []sieveClass) {
 		g.classes[c].include(&own)
 		classes[c].anchor, classes[c].needed = true, true
 	}
-	g.probes = append(g.probes, probe{index, extent{anchor.offset, length - anchor.offset}, anchor.extent,
+	g.probes = append(g.probes, probe{index, extent{anchor.offset + around, max(length-anchor.offset, around)}, anchor.extent,
 		punctuation(steps, anchor.step-1), punctuation(steps, anchor.step+1)})
 }
 

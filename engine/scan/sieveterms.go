@@ -8,9 +8,8 @@ import (
 
 // A sieveTerm is a term as the sieve sees it: a word, or the rarest pair of words in a phrase.
 type sieveTerm struct {
-	words   [2]sieveWord // the first is zero unless it is a phrase
-	class   class
-	english bool
+	words [2]sieveWord // the first is zero unless it is a phrase
+	class class
 }
 
 // A sieveClass sums up the terms of a class.
@@ -27,7 +26,7 @@ func (t *sieveTable) readTerms(rs *ruleSet, classes []sieveClass) []sieveTerm {
 		if p := &rs.patterns[i]; p.leads(results) {
 			for _, s := range p.steps {
 				for _, c := range s.classes {
-					if s.op == opWord || s.op == opOptional {
+					if s.op == opWord || s.op == opOptional || s.near() {
 						used.add(c)
 					}
 				}
@@ -43,11 +42,11 @@ func (t *sieveTable) readTerms(rs *ruleSet, classes []sieveClass) []sieveTerm {
 		c := &classes[list.class]
 		eachTerm(list.terms, func(text []byte) {
 			words = rs.sieveWords(words[:0], text)
-			term, at, frequency := sieveTerm{class: list.class, english: list.english}, 0, unsievable
+			term, at, frequency := sieveTerm{class: list.class}, 0, unsievable
 			for i, w := range words {
 				first, f := sieveWord{}, w.frequency*phraseRarity
 				if i > 0 && words[i-1].frequency != unsievable {
-					first, f = words[i-1], words[i-1].frequency*w.frequency/1000+1
+					first, f = words[i-1], words[i-1].frequency*w.frequency/20_000+1
 				}
 				if w.frequency != unsievable && (f <= frequency || first.key != 0 && term.words[0].key == 0) {
 					term.words, at, frequency = [2]sieveWord{first, w}, i, f
@@ -73,12 +72,13 @@ func (t *sieveTable) readTerms(rs *ruleSet, classes []sieveClass) []sieveTerm {
 
 // A sieveWord is a word, or an ideograph with the one before it.
 type sieveWord struct {
-	key, ascii uint64 // as the lexer gives it, and as plain ASCII text does
+	key, ascii uint64 // as the lexer gives it, and as a block does, which leaves numbers as they are
 	frequency  int
 }
 
 const (
-	// unsievable is the frequency of the first of some ideographs, whose key depends on the text before it.
+	// unsievable is the frequency of the first of some ideographs, whose key depends on the text before it,
+	// and of a s-p-a-c-e-d word, which a block takes for several.
 	unsievable = 1 << 20
 	// phraseRarity is how much rarer the rarest phrase is than the rarest word.
 	phraseRarity = 4
@@ -109,45 +109,23 @@ func (rs *ruleSet) sieveWords(words []sieveWord, term []byte) []sieveWord {
 			words, previous = append(words, w), r
 			continue
 		}
-		if t.traits&isDigit != 0 && t.end-t.start == t.letters {
+		if t.traits&isDigit != 0 && t.key&notLatin != 0 && t.end-t.start == t.letters {
 			var first [keyLetters]byte
 			copy(first[:], bytes.ToLower(term[t.start:t.end]))
 			w.ascii = binary.LittleEndian.Uint64(first[:])
 		}
 		switch classes := &rs.senses[*rs.find(mix(wholeSalt, t.hash))&senseBits]; {
 		case classes.has(rs.commonest), t.letters == 1:
-			w.frequency = 1000
+			w.frequency = 4000
 		case classes.has(rs.common), t.letters == 2:
-			w.frequency = 100
+			w.frequency = 400
 		case classes.has(rs.familiar):
-			w.frequency = 15
+			w.frequency = 50
+		}
+		if t.shapes&shapeSpaced != 0 {
+			w.frequency = unsievable
 		}
 		words, previous = append(words, w), 0
 	}
 	return words
-}
-
-// The spellings under which the sieve knows a word.
-const (
-	folded = iota
-	asWritten
-	vowelsAsDigits
-	allAsDigits
-	spellings
-)
-
-func (w sieveWord) spelled(spelling int) uint64 {
-	switch {
-	case spelling == folded:
-		return w.key
-	case spelling == asWritten, w.ascii>>16 == 0:
-		return w.ascii
-	}
-	key := w.ascii
-	for _, pair := range []string{"a4", "e3", "i1", "o0", "s5", "t7"}[:2*spelling] {
-		const ones, low = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f
-		x := key ^ uint64(pair[0])*ones
-		key ^= ^((x&low + low) | x | low) >> 7 * uint64(pair[0]^pair[1])
-	}
-	return key
 }

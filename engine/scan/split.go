@@ -115,6 +115,9 @@ func (s *sieve) splitBlock(b *block, offset int) (done, special int) {
 	}
 	starts, ends := word&^(word<<1), word&^(word>>1)
 	s.addWords(b, offset, starts, ends)
+	if letter := word &^ digit; word&digit&(letter<<1|letter>>1) != 0 {
+		s.foldDigits(starts, word, word&digit&(letter<<1|letter>>1))
+	}
 	lone := starts & ends &^ digit
 	if spaced(lone) || spaced(lone<<8|s.lone) {
 		s.add(alarmKey, s.starts[s.count-1])
@@ -155,6 +158,22 @@ func (s *sieve) addWords(b *block, offset int, starts, ends uint64) {
 		n++
 	}
 	s.count = int(n)
+}
+
+// foldDigits reads as letters the digits of the words just added, in those that have a bit in mixed.
+func (s *sieve) foldDigits(starts, word, mixed uint64) {
+	// Adding carries a bit to just past the end of its word.
+	for past := (word + mixed) &^ word; past != 0; past &= past - 1 {
+		key := &s.keys[uint(s.count-1-bits.OnesCount64(starts&-(past&-past)))%wordRoom]
+		if *key>>16 == 0 {
+			continue
+		}
+		const ones = 0x0101010101010101
+		for digits := *key &^ (*key >> 1) >> 5 & ones; digits != 0; digits &= digits - 1 {
+			shift := uint(bits.TrailingZeros64(digits)) % 64
+			*key ^= uint64(uint8(*key>>shift)^digitLetters[*key>>shift&0xf%10]) << shift
+		}
+	}
 }
 
 // splitRunes lists words from offset i until it is past offset special and plain ASCII lies ahead. It returns where it stopped.
@@ -224,7 +243,10 @@ func (s *sieve) splitLetters(i, special int) (stop int, stuck bool) {
 		if c&isIdeograph != 0 {
 			next = s.splitIdeographs(i, next, r)
 		}
-		if i = max(i, next); s.count >= batchWords || traits&isForeign == 0 && c&isIdeograph == 0 && i > special && plainAhead(raw[i:]) {
+		if i = max(i, next); i < len(raw) && raw[i] == ' ' {
+			i++ // saves a round for the commonest gaps
+		}
+		if s.count >= batchWords || traits&isForeign == 0 && c&isIdeograph == 0 && i > special && plainAhead(raw[i:]) {
 			break
 		}
 	}
@@ -237,9 +259,11 @@ func (s *sieve) splitIdeographs(i, next int, r rune) int {
 	if last := s.keys[s.count-1]; isIdeographs(last) {
 		previous = rune(last & (1<<21 - 1))
 	}
+	n := uint(s.count)
 	for {
-		s.add(ideographsKey(previous, r), i)
-		if i, previous = next, r; i+3 > len(raw) || s.count >= batchWords {
+		s.keys[n%wordRoom], s.starts[n%wordRoom] = ideographsKey(previous, r), i
+		n++
+		if i, previous = next, r; i+3 > len(raw) || n >= batchWords {
 			break
 		}
 		if raw[i]&0xf0 == 0xe0 {
@@ -253,7 +277,7 @@ func (s *sieve) splitIdeographs(i, next int, r rune) int {
 			break
 		}
 	}
-	s.ideographsTo = s.count
+	s.count, s.ideographsTo = int(n), int(n)
 	return i
 }
 
