@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"reflect"
+	"strings"
 	"time"
 
 	"vanzik.dev/mcp-gateway/engine/guard"
@@ -57,6 +58,7 @@ func (g *Gateway) Apply(table *Table) error {
 	}
 	g.changed(nil)
 	g.Event(table, "reload", "", map[string]string{"status": "applied", "previous_config_hash": old.Config.Origin.Hash})
+	g.log.Info("the config was reloaded", "upstreams", len(cfg.Upstreams))
 	g.telemetry.Reload(true)
 	g.status.reloaded(Reload{Time: time.Now(), Applied: true})
 	return nil
@@ -75,6 +77,9 @@ func (g *Gateway) Reject(err error) {
 	table := g.Table()
 	reason := table.Redactor.Text(err.Error())
 	g.Event(table, "reload", "", map[string]string{"status": "rejected", "error": reason})
+	for line := range strings.Lines(reason) {
+		g.log.Error("the config edit was rejected, and the last good config stays in force", "error", strings.TrimSpace(line))
+	}
 	g.telemetry.Reload(false)
 	g.status.reloaded(Reload{Time: time.Now(), Error: reason})
 	message := rawjson.Object(

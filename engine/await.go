@@ -18,7 +18,23 @@ func (c *call) awaitUpstream() step {
 	case c.kind == catalog.Tool && !c.awaitedList && r.Conn.Outdated(r.Listing):
 		return c.awaitList(r)
 	}
-	return next
+	return c.awaitLogLevel()
+}
+
+// awaitLogLevel keeps a call from overtaking the request that turns a legacy server's logs on.
+func (c *call) awaitLogLevel() step {
+	confirmed := c.route.Conn.AskForLogs(c.request.LogLevel())
+	switch {
+	case confirmed == nil:
+		return next
+	case c.ctx == nil:
+		return mustWait
+	}
+	select {
+	case <-confirmed:
+	case <-c.ctx.Done():
+	}
+	return again
 }
 
 func (c *call) awaitStart(r route) step {

@@ -53,7 +53,7 @@ func (c *call) send(round *upstream.Call, responses, state rawjson.Value, batch 
 		Method: r.Method, Params: c.upstreamParams(responses, state), Meta: c.upstreamMeta(), Extra: r.Extra,
 		Progress: r.WantsProgress(), LogLevel: r.LogLevel(), Timeout: c.route.config.Timeout, Principal: r.Caller.ID, Handler: c,
 	}
-	if c.conn.Revision().Modern() {
+	if round.Capabilities = r.Client.Capabilities; c.conn.Revision().Modern() {
 		round.Capabilities = features(c.route.config, r.Client.Capabilities)
 	}
 	if c.route.config.Transport == schema.TransportHTTP {

@@ -169,6 +169,10 @@ func (g *Gateway) listen(ctx context.Context, r *host.Request) {
 		return
 	}
 	ws := g.workspace(r.Caller, r.Client)
+	if limit := g.Config().HTTP.MaxSessions; r.Header != nil && ws.sessionCount() >= limit {
+		r.Reply(wire.Errorf(wire.CodeBusy, "the caller has %d sessions and listen streams open, which is http.max_sessions; close one", limit), nil)
+		return
+	}
 	var uris []string
 	var servers []*server
 	for uri := range filter.Get("resourceSubscriptions").Elements() {

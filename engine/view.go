@@ -181,7 +181,7 @@ func (g *Gateway) announce(ws *workspace) {
 		g.prepareSearch(snap)
 	}
 	// No host has been given a list yet, so there is nothing to correct.
-	if old == snap || !old.settled && !ws.listedEarly.Load() && time.Since(ws.born) < firstListWait {
+	if ws.everSettled = ws.everSettled || old.settled; old == snap || !ws.everSettled && !ws.listedEarly.Load() && time.Since(ws.born) < firstListWait {
 		return
 	}
 	type pair struct {

@@ -28,10 +28,11 @@ type workspace struct {
 	// listedEarly is set once a list has gone out while upstreams were still on their first start.
 	listedEarly atomic.Bool
 
-	// The gateway's lock guards servers and closed, and its writer owns announced.
-	servers   map[string]*server
-	closed    bool
-	announced *snapshot
+	// The gateway's lock guards servers and closed, and its writer owns the rest.
+	servers     map[string]*server
+	closed      bool
+	announced   *snapshot
+	everSettled bool
 
 	mu       sync.Mutex
 	sessions map[*host.Session]time.Time
@@ -224,6 +225,12 @@ func (ws *workspace) joined() []*host.Session {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	return slices.Collect(maps.Keys(ws.sessions))
+}
+
+func (ws *workspace) sessionCount() int {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	return len(ws.sessions)
 }
 
 // newest returns the session that joined last among those that fit, or nil.

@@ -40,9 +40,9 @@ func (r *Request) Ask(method string, params rawjson.Value, answer func(wire.Fram
 	}
 
 	r.mu.Lock()
-	if r.done && r.leg.out != nil {
+	if r.done {
 		r.mu.Unlock()
-		answer(wire.Errorf(wire.CodeInternal, "the call has ended"))
+		answer(callEnded())
 		return nil
 	}
 	if r.rounds == nil {
@@ -60,6 +60,8 @@ func (r *Request) Ask(method string, params rawjson.Value, answer func(wire.Fram
 		r.rounds.open = slices.DeleteFunc(r.rounds.open, func(other *question) bool { return other == q })
 	}
 }
+
+func callEnded() wire.Frame { return wire.Errorf(wire.CodeCallEnded, "the call has ended") }
 
 // rounds is the state of a modern request that has asked for input.
 type rounds struct {
@@ -81,8 +83,13 @@ func (r *Request) advance() {
 	l, rounds := r.leg, r.rounds
 	switch {
 	case l.out != nil && rounds.reply != nil:
+		unanswered := rounds.open
+		rounds.open = nil
 		r.mu.Unlock()
 		l.end(rounds.reply, nil)
+		for _, q := range unanswered {
+			q.answer(callEnded())
+		}
 	case l.out != nil && len(rounds.open) > 0 && !r.done:
 		handle, ok := r.endpoint.parked.park(r)
 		if !ok {

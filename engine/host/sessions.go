@@ -89,13 +89,22 @@ func (t *sessionTable) sweep(ctx context.Context) {
 		case <-time.After(min(limit/4, time.Minute)):
 		}
 		for _, s := range t.all() {
-			if idle := s.idleFor(); idle > limit {
+			if idle := s.idleFor(); wasRemoved(s.Caller(), t.backend.Config()) {
+				t.drop(s, "the caller's access was withdrawn")
+			} else if idle > limit {
 				t.drop(s, "the session expired")
 			} else if t.shared != nil {
 				t.shared.extend(ctx, s, idle)
 			}
 		}
 	}
+}
+
+// wasRemoved reports whether the config has lost every principal that the caller was.
+func wasRemoved(caller *schema.Caller, config *schema.Config) bool {
+	return len(caller.Names) > 0 && !slices.ContainsFunc(caller.Names, func(name string) bool {
+		return config.Principals[name] != nil || name == schema.AnonymousPrincipal && config.HTTP.Anonymous
+	})
 }
 
 // open starts a session and returns its secret id.

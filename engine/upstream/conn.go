@@ -54,6 +54,8 @@ type Conn struct {
 	timer    *time.Timer
 	timerDue time.Time
 	logLevel wire.LogLevel
+	// logLevelSet is open while the server has not confirmed the level, and then nil.
+	logLevelSet chan struct{}
 	// principal is the only one who has used the connection, unless it is mixed.
 	principal string
 	mixed     bool
@@ -103,11 +105,7 @@ func (c *Conn) InUse() bool {
 
 // Send sends a call without waiting. If it returns nil, the call's handler hears the rest.
 func (c *Conn) Send(call *Call, batch *wire.Batch) *Failure {
-	revision := c.Revision()
-	if call.LogLevel != 0 && !revision.Modern() {
-		c.setLogLevel(call.LogLevel, true)
-	}
-	return c.sendAs(revision, call, batch)
+	return c.sendAs(c.Revision(), call, batch)
 }
 
 func (c *Conn) sendAs(revision wire.Revision, call *Call, batch *wire.Batch) *Failure {

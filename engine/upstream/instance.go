@@ -89,6 +89,8 @@ func (i *Instance) Run(ctx context.Context) {
 			if time.Since(began) > healthyAfter {
 				failures = 0
 			}
+		} else if revision.Modern() {
+			revision = "" // waiting for discovery is no use if an older server has taken its place
 		}
 		if active.Err() != nil {
 			return

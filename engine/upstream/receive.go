@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"bytes"
 	"fmt"
 	"sync"
 
@@ -13,6 +14,7 @@ const maxAsks = 256
 
 // receive handles one message from the server. Parent is the call on whose HTTP response it came, if any.
 func (c *Conn) receive(raw []byte, parent *Call, batch *wire.Batch) {
+	raw = bytes.TrimPrefix(raw, []byte("\uFEFF")) // .NET and PowerShell start their output with one
 	f, malformed := wire.Parse(raw, wire.Lenient)
 	if malformed == nil {
 		c.dispatch(&f, parent, batch)
@@ -38,10 +40,16 @@ func (c *Conn) reject(m *wire.Malformed, raw []byte, parent *Call) {
 	if m.Oversized {
 		failure = &Failure{Cause: Oversized, Err: fmt.Errorf("its reply is larger than gateway.max_result_bytes (%d)", c.options.maxResult())}
 	}
+	// What has an id and no method is a reply that lacks its result, unless it is a log line in JSON.
+	isReply := m.IsReply || !m.IsRequest && m.ID != nil && bytes.Contains(raw, []byte(`"jsonrpc"`))
 	switch {
-	case m.IsReply && parent != nil:
+	case m.IsRequest && m.ID != nil && (m.Oversized || bytes.Contains(raw, []byte(`"jsonrpc"`))):
+		refusal := wire.Errorf(m.Code, "%s", m.Reason)
+		refusal.ID = m.ID
+		_ = c.transport.send(&refusal, nil, nil)
+	case isReply && parent != nil:
 		c.fail(parent.id, failure)
-	case m.IsReply && m.ID != nil:
+	case isReply && m.ID != nil:
 		c.fail(callID(m.ID), failure)
 	case m.Oversized:
 		c.output.line("dropped", []byte(m.Reason))
@@ -101,19 +109,27 @@ func (c *Conn) notified(f *wire.Frame, parent *Call, batch *wire.Batch) {
 		c.cancelled(f.Params.Get("requestId"))
 	case wire.LogMessage, wire.ElicitationComplete:
 		c.mu.Lock()
-		listener, _ := c.addressee(parent)
+		listener, _ := c.addressee(f, parent)
 		c.mu.Unlock()
 		listener.Notify(f, batch)
 	}
 }
 
-// addressee finds who a server's message is for. Over stdio it names no call, so it goes to the
-// newest one in flight, unless that would be a guess between principals. The lock must be held.
-func (c *Conn) addressee(parent *Call) (Listener, *Call) {
+// addressee finds who a server's message is for. Over stdio it names no call, so it goes to the newest one in flight
+// whose host can take it, unless that would be a guess between principals. The lock must be held.
+func (c *Conn) addressee(f *wire.Frame, parent *Call) (Listener, *Call) {
 	if parent == nil && !c.mixed {
+		able := false
 		for _, call := range c.pending {
-			if call.Principal != "" && (parent == nil || call.id > parent.id) {
-				parent = call
+			if call.Principal == "" {
+				continue
+			}
+			takes := call.LogLevel != 0
+			if f.IsRequest() {
+				takes = call.Method != wire.Complete && wire.Offers(call.Capabilities, f.Method, f.Params)
+			}
+			if parent == nil || takes && !able || takes == able && call.id > parent.id {
+				parent, able = call, takes
 			}
 		}
 	}
@@ -163,15 +179,20 @@ func (c *Conn) asked(f *wire.Frame, parent *Call) {
 		respond(wire.Errorf(wire.CodeBusy, "the id is in use, or %d requests are already open", maxAsks))
 		return
 	}
-	listener, call := c.addressee(parent)
+	listener, call := c.addressee(f, parent)
 	a := &ask{call: call}
 	if c.asks[key] = a; call != nil {
 		call.asking++
 	}
 	c.mu.Unlock()
 
+	kept := f.Clone()
 	onWithdraw := listener.Ask(f, func(reply wire.Frame) {
-		if c.settle(key) != nil {
+		switch {
+		case c.settle(key) == nil:
+		case reply.ErrorCode() == wire.CodeCallEnded && parent == nil && call != nil && !c.inFlight(call):
+			c.asked(&kept, nil) // the guess was wrong, and the call that it belongs to still waits
+		default:
 			respond(reply)
 		}
 	})

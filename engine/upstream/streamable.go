@@ -137,6 +137,11 @@ func (t *streamable) refused(response *http.Response, call *Call, session string
 		// Servers built on the TypeScript SDK's examples say 400 where the specification says 404.
 		failure.Cause = Lost
 	}
+	if status := response.StatusCode; call.Principal != "" && (f.ErrorCode() == wire.CodeUnsupportedVersion ||
+		f.ID.IsNull() && (status == http.StatusBadRequest || status == http.StatusNotFound || status == http.StatusMethodNotAllowed)) {
+		// A server without sessions may have been replaced by one of another era. If so, listing fails too, and that reconnects.
+		t.conn.changes.note(toolsChanged)
+	}
 	if malformed != nil || f.Error == nil || failure.Cause == Lost || response.StatusCode == http.StatusUnauthorized {
 		return failure
 	}
@@ -251,6 +256,7 @@ func (t *streamable) renew(expired string) error {
 	if err := t.conn.initialize(ctx, t.conn.Revision()); err != nil {
 		return fmt.Errorf("its session expired and could not be renewed: %w", err)
 	}
+	t.conn.repeatLogLevel()
 	t.conn.changes.note(listsChanged | watchesLost)
 	return nil
 }

@@ -69,9 +69,10 @@ type Call struct {
 	Extra []byte
 	// Progress asks for progress notifications.
 	Progress bool
-	// Capabilities are what a modern server may ask for during the call.
+	// Capabilities are what the server may ask for during the call. Only a modern one is told.
 	Capabilities rawjson.Value
-	LogLevel     wire.LogLevel
+	// LogLevel is for a modern server. A legacy one has [Conn.AskForLogs].
+	LogLevel wire.LogLevel
 	// Header is added to an HTTP request.
 	Header http.Header
 	// Timeout is renewed by progress and stands still while the host is being asked. Zero means none.

@@ -11,7 +11,7 @@ import (
 	"vanzik.dev/mcp-gateway/engine/wire"
 )
 
-// acknowledgeTimeout is how long a server gets to confirm a listen stream before work goes on without that.
+// acknowledgeTimeout is how long a server gets to confirm a listen stream or a log level before work goes on without that.
 const acknowledgeTimeout = 2 * time.Second
 
 // watches is what a server has been asked to announce.
@@ -118,23 +118,5 @@ func (s *listenStream) ended(err error) {
 	})
 	if wasOpen {
 		time.AfterFunc(reopenPause, func() { s.conn.changes.note(listsChanged | watchesLost) })
-	}
-}
-
-// setLogLevel passes a level on to a legacy server. With onlyLower it only ever asks for more.
-func (c *Conn) setLogLevel(level wire.LogLevel, onlyLower bool) {
-	g := c.greeting.Load()
-	c.mu.Lock()
-	skip := level == 0 || level == c.logLevel || onlyLower && c.logLevel != 0 && level > c.logLevel
-	if !skip {
-		c.logLevel = level
-	}
-	c.mu.Unlock()
-	if !skip && !g.revision.Modern() && g.offers("logging") {
-		// Nobody waits for the reply: the gateway filters by level whatever the server does.
-		_ = c.sendAs(g.revision, &Call{
-			Method: wire.SetLevel, Params: rawjson.Object(rawjson.F("level", level.JSON())),
-			Timeout: noticeTimeout, Handler: &ownCall{c.options.Stray, make(chan outcome, 1)},
-		}, nil)
 	}
 }

@@ -33,6 +33,8 @@ const (
 	CodeUpstreamFailed = -31003
 	// CodeBusy is a request past a limit on concurrent work.
 	CodeBusy = -31004
+	// CodeCallEnded answers a server's question that was put through a call which ended first.
+	CodeCallEnded = -31005
 )
 
 // Errorf returns an error reply, still without an id.

@@ -87,6 +87,8 @@ type Malformed struct {
 	ID rawjson.Value
 	// IsReply is true when the frame seems to be a result or an error.
 	IsReply bool
+	// IsRequest is true when it seems to be a request or a notification.
+	IsRequest bool
 	// Oversized is true when the frame was refused for its size alone.
 	Oversized bool
 }
@@ -216,7 +218,6 @@ func checkCase(key []byte, names ...string) error {
 // parsed, so that the call it belongs to can fail at once. SDKs write the id first or last.
 func salvage(head, tail []byte) *Malformed {
 	m := new(Malformed)
-	isRequest := false
 	note := func(object rawjson.Value) {
 		for key, value := range object.Members() {
 			switch string(key) {
@@ -226,7 +227,7 @@ func salvage(head, tail []byte) *Malformed {
 					m.ID = value.Clone()
 				}
 			case "method":
-				isRequest = true
+				m.IsRequest = true
 			case "result", "error":
 				m.IsReply = true
 			}
@@ -240,7 +241,7 @@ func salvage(head, tail []byte) *Malformed {
 			note(rest)
 		}
 	}
-	m.IsReply = m.IsReply && !isRequest
+	m.IsReply = m.IsReply && !m.IsRequest
 	return m
 }
 
