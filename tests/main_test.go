@@ -2,9 +2,16 @@
 package tests
 
 import (
+	"os"
 	"testing"
 
 	"vanzik.dev/mcp-gateway/tests/harness"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) {
+	if len(os.Args) == 3 && os.Args[1] == sdkServerCommand {
+		serveSDKOnStdio(os.Args[2])
+		return
+	}
+	harness.Main(m)
+}
