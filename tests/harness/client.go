@@ -43,6 +43,9 @@ type Client struct {
 	t    testing.TB
 	send func(ctx context.Context, message string)
 
+	// stalled is read-locked while the host does not read.
+	stalled sync.RWMutex
+
 	mu       sync.Mutex
 	lastID   int
 	pending  map[JSON]chan JSON
@@ -81,7 +84,9 @@ func (s *Site) StdioUngreeted(host Host, args ...string) *Client {
 		defer stdout.Close()
 		lines := bufio.NewScanner(stdout)
 		for lines.Buffer(nil, 1<<30); lines.Scan(); {
+			c.stalled.Lock()
 			c.receive(JSON(lines.Text()))
+			c.stalled.Unlock()
 		}
 	})
 	return c
@@ -127,6 +132,12 @@ func (c *Client) receive(message JSON) {
 	if !isReply && id != "" && c.Answer != nil {
 		go func() { c.Send(fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"result":%s}`, id, c.Answer(message))) }()
 	}
+}
+
+// StopReading leaves a stdio gateway's output unread until resume is called.
+func (c *Client) StopReading() (resume func()) {
+	c.stalled.RLock()
+	return c.stalled.RUnlock
 }
 
 // Send sends any text as one message.

@@ -20,6 +20,7 @@ type Process struct {
 	stdout output
 	stderr output
 	exited chan struct{}
+	quit   bool // its stacks were asked for
 }
 
 type output struct {
@@ -73,7 +74,7 @@ func Start(t testing.TB, cmd *exec.Cmd) *Process {
 	}()
 	t.Cleanup(func() {
 		p.Stop()
-		if log := p.Stderr(); strings.Contains(log, "WARNING: DATA RACE") || strings.Contains(log, "\ngoroutine ") {
+		if log := p.Stderr(); strings.Contains(log, "WARNING: DATA RACE") || !p.quit && strings.Contains(log, "\ngoroutine ") {
 			t.Errorf("%s had a data race or a panic:\n%s", cmd, log)
 		} else if t.Failed() && log != "" {
 			t.Logf("stderr of %s:\n%s", cmd, log[max(0, len(log)-8000):])
@@ -140,6 +141,20 @@ func (p *Process) Stop() int {
 	p.t.Helper()
 	p.Signal(syscall.SIGTERM)
 	return p.Wait()
+}
+
+// Quit ends a Go program, and returns the stacks of the goroutines that run or were started by this module's code.
+func (p *Process) Quit() (stacks []string) {
+	p.t.Helper()
+	p.quit = !p.Exited()
+	p.Signal(syscall.SIGQUIT)
+	p.Wait()
+	for stack := range strings.SplitSeq(p.Stderr(), "\n\n") {
+		if strings.HasPrefix(stack, "goroutine ") && strings.Contains(stack, "vanzik.dev/") {
+			stacks = append(stacks, stack)
+		}
+	}
+	return stacks
 }
 
 // Result is how a command ended.
