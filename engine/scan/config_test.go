@@ -106,7 +106,7 @@ func TestDiagnostics(t *testing.T) {
 		{waive("a:b", ""), 1, "needs the rule"},
 		{schema.Scan{Classifier: &schema.Endpoint{URL: "localhost"}}, 0, "scan.classifier.url"},
 	} {
-		if _, diags := New(c.cfg); len(diags) != 1 || diags[0].Pos.Line != c.line || !strings.Contains(diags[0].Message, c.want) {
+		if _, diags := New(c.cfg); len(diags) != 1 || diags[0].Line != c.line || !strings.Contains(diags[0].Message, c.want) {
 			t.Errorf("got %v, want %q at line %d", diags, c.want, c.line)
 		}
 	}

@@ -173,7 +173,7 @@ func (w *window) closeTo(lead cue, cues []cue) []cue {
 	return cues[low:high]
 }
 
-// gather appends each rule's heaviest cue, with more for a rule that a second, separate cue bears out.
+// gather appends each rule's heaviest cue, with more for a suspicious one that a second, separate cue bears out.
 func (w *window) gather(found []evidence, cues []cue, in subject, hints bool) []evidence {
 	for i, c := range cues {
 		if !c.pattern.custom && (hints || !c.pattern.hint) && !echoes(cues, i, in) {
@@ -182,7 +182,7 @@ func (w *window) gather(found []evidence, cues []cue, in subject, hints bool) []
 	}
 	for i := range found {
 		e := &found[i]
-		if e.score < strongScore && slices.ContainsFunc(cues, func(c cue) bool {
+		if e.score > weakScore && e.score < strongScore && slices.ContainsFunc(cues, func(c cue) bool {
 			return c.pattern.weight[in] >= leadingWeight && !c.pattern.hint && !e.pattern.hint && c.pattern != e.pattern && c.pattern.rule == e.rule &&
 				(w.words[c.first].start >= e.end || w.words[c.last-1].end <= e.start)
 		}) {
