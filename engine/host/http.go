@@ -37,11 +37,17 @@ type HTTP struct {
 
 	draining  chan struct{}
 	drainOnce sync.Once
+	// streams counts the sessions' GET streams, which last no longer than open.
+	streams sync.WaitGroup
+	open    context.Context
+	hangUp  context.CancelFunc
 }
 
 // NewHTTP returns the endpoint, which must be closed.
 func NewHTTP(backend HTTPBackend) *HTTP {
-	return &HTTP{endpoint: newEndpoint(backend), gate: backend, sessions: newSessionTable(backend), draining: make(chan struct{})}
+	h := &HTTP{endpoint: newEndpoint(backend), gate: backend, sessions: newSessionTable(backend), draining: make(chan struct{})}
+	h.open, h.hangUp = context.WithCancel(context.Background())
+	return h
 }
 
 // Drain ends the streams that would otherwise stay open for ever. Calls go on.
@@ -50,6 +56,8 @@ func (h *HTTP) Drain() { h.drainOnce.Do(func() { close(h.draining) }) }
 // Close ends this process's part in every session.
 func (h *HTTP) Close() {
 	h.Drain()
+	h.hangUp()
+	h.streams.Wait()
 	h.sessions.close()
 }
 
@@ -134,16 +142,16 @@ func (x *exchange) get() {
 		return
 	}
 	s.streams.Add(1)
-	defer func() {
-		s.detach(x)
-		s.touch()
-		s.streams.Add(-1)
-	}()
 	if replaced := s.attach(x); replaced != nil {
 		replaced.finish(nil, nil)
 	}
 	x.standalone = true
-	x.respond(nil)
+	x.stream(func() {
+		x.respond(nil)
+		s.detach(x)
+		s.touch()
+		s.streams.Add(-1)
+	})
 }
 
 func (x *exchange) post() {
