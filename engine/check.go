@@ -188,7 +188,7 @@ func (r *remoteCheck) sharedID() string {
 
 // recordRemote has the checks on disk before the client may run the call.
 func (c *call) recordRemote() step {
-	c.g.Audit.Checks(&c.audit, c.auditChecks())
+	c.recordChecks(c.auditChecks())
 	c.g.Audit.Outcome(&c.audit, audit.Outcome{Status: audit.StatusDelegated, Detail: "tenant " + c.remote.tenant})
 	if err := c.g.Audit.Flush(); err != nil {
 		return c.refuseForAudit(err)

@@ -48,6 +48,9 @@ func (c *call) identify() {
 		Scope: c.subject.Scope, Namespace: c.subject.Namespace, Name: c.subject.Name, Args: c.args,
 		ApprovalID: c.audit.ApprovalID, TraceID: c.span.TraceID(), Start: c.start, Redactor: c.snap.Redactor,
 	}
+	if c.remote != nil {
+		c.audit.SessionID, c.audit.HostSession, c.audit.Remote = r.SessionID, "", true
+	}
 	if names := r.Caller.Names; len(names) != 1 || names[0] != r.Caller.ID {
 		c.audit.Groups = names
 	}

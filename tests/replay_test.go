@@ -106,6 +106,16 @@ func TestReplayRebuildsEachGatewaysHistory(t *testing.T) {
 	}
 }
 
+func TestReplayPassesOverChecksAnsweredForOtherMachines(t *testing.T) {
+	t.Parallel()
+	a := newAuthority(t, centralRules)
+	tool, file := plainCall("read", "/work/a", "1", "")
+	a.want("ALLOW", tool)
+	a.want("ALLOW", file)
+	harness.Contains(t, a.OK("replay"), "2 checks answered for other machines", "0 calls replayed")
+	harness.Equal(t, "the client's session", len(auditEntries(a.Site, "--type", "check", "--session", "s")), 2)
+}
+
 func TestASuggestionAllowsTheRecordedCallsAndNoOthers(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)

@@ -23,7 +23,7 @@ func (a *app) replayCommand() *cobra.Command {
 		Use:   "replay",
 		Short: "List the recorded calls that the config would now decide differently",
 		Long: "Judge the calls in the audit log by the config as it now stands, and list each decision that would change.\n" +
-			"Nothing is started or called. Exits 1 if any would change. To try a drop-in before it ships, add --policy FILE.",
+			"Nothing is started or called. Exits 1 if any would change. To try a drop-in before it ships, add --policy FILE to -c.",
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			table, err := a.load(false)
@@ -73,8 +73,11 @@ func (a *app) replay(ctx context.Context, options replay.Options, progress *prog
 		return err
 	}
 	if a.json {
-		fmt.Fprintf(out, `],"calls":%d,"changed":%d,"undecidable":%d}`+"\n", totals.Calls, totals.Changed, totals.Undecidable)
+		fmt.Fprintf(out, `],"calls":%d,"changed":%d,"undecidable":%d,"remote":%d}`+"\n", totals.Calls, totals.Changed, totals.Undecidable, totals.Remote)
 	} else {
+		if totals.Remote > 0 {
+			fmt.Fprintf(out, "not replayed: %s answered for other machines\n", count(totals.Remote, "check"))
+		}
 		fmt.Fprintf(out, "%s replayed: %d would change, %d undecidable\n", count(totals.Calls, "call"), totals.Changed, totals.Undecidable)
 	}
 	if totals.Changed > 0 {

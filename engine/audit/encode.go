@@ -227,6 +227,9 @@ func (e *encoder) summary(out []byte, c *Call, checks []Check) []byte {
 	out = append(append(out, `,"call":{"decision":"`...), decision...)
 	out = strconv.AppendInt(append(out, `","checks":`...), int64(len(checks)), 10)
 	out = e.label(out, `,"host_session":`, c.HostSession)
+	if c.Remote {
+		out = append(out, `,"remote":true`...)
+	}
 	if c.Policy != decision {
 		out = e.label(out, `,"policy":`, c.Policy)
 	}

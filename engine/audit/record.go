@@ -55,6 +55,7 @@ type Call struct {
 	Args        rawjson.Value // valid JSON, or nil
 	Start       time.Time
 	Redactor    *redact.Redactor
+	Remote      bool // another machine asked about it, through POST /v1/check
 }
 
 // Check is one subject of a call and what was decided about it.
@@ -161,6 +162,7 @@ type Summary struct {
 	Scope       string   `json:"scope,omitempty"`  // where it is not the first check's
 	Groups      []string `json:"groups,omitempty"`
 	HostSession string   `json:"host_session,omitempty"`
+	Remote      bool     `json:"remote,omitzero"`
 	// NameAltered says that the name, such as a resource's URI, was redacted or cut.
 	NameAltered bool `json:"name_altered,omitzero"`
 }

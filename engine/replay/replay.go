@@ -64,6 +64,8 @@ type Totals struct {
 	Calls       int `json:"calls"`
 	Changed     int `json:"changed"`
 	Undecidable int `json:"undecidable"`
+	// Remote checks were answered for other machines. They are not among the calls: only those machines can project them.
+	Remote int `json:"remote"`
 }
 
 // Compare reports each change, oldest first. An error from report ends it.
@@ -72,6 +74,10 @@ func Compare(ctx context.Context, o Options, report func(Change) error) (Totals,
 	for c, err := range judgeAll(ctx, &o, wouldRun) {
 		if err != nil {
 			return totals, err
+		}
+		if c.Remote {
+			totals.Remote++
+			continue
 		}
 		totals.Calls++
 		change := Change{Time: c.Start, CallID: c.ID, Principal: c.Principal, Tool: c.call.ID, Was: cmp.Or(c.Policy, c.Decision)}
@@ -133,7 +139,7 @@ func obstacle(rule string) bool {
 
 // wouldRun reports whether a call belongs in the history. Where the rules cannot tell, the record does.
 func wouldRun(c *judged) bool {
-	if c.unsure || c.verdict.Decision == policy.RequireApproval {
+	if c.unsure || c.Remote || c.verdict.Decision == policy.RequireApproval {
 		return c.Decision == audit.Allow
 	}
 	return c.verdict.Decision == policy.Allow && !obstacle(c.Checks[0].MatchedRule)

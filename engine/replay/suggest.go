@@ -73,6 +73,8 @@ func Suggest(ctx context.Context, o Options) (Suggestion, error) {
 // objection says why a call gets no rules, or is empty.
 func (s *suggester) objection(c *judged) string {
 	switch deciding := c.verdict.Deciding; {
+	case c.Remote:
+		return "another machine made it"
 	case c.doubt != "":
 		return c.doubt
 	case deciding.Decision == policy.Deny && !deciding.Unmatched:
