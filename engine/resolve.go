@@ -117,11 +117,12 @@ func (v *view) unknown(kind catalog.Kind, name string) string {
 	if near == nil && len(name) < 200 {
 		near = schema.Nearest(strings.Replace(name, ":", cfg.Gateway.Separator, 1), names, 3)
 	}
+	stop := "."
 	if len(near) > 0 {
-		message += "; did you mean " + strings.Join(near, " or ") + "?"
+		message, stop = message+"; did you mean "+strings.Join(near, " or ")+"?", ""
 	}
 	if kind == catalog.Tool && v.searching {
-		message = strings.TrimSuffix(message+".", "?.") + " Find tools with " + catalog.OwnNamespace + cfg.Gateway.Separator + "search_tools."
+		message += stop + " Find tools with " + catalog.OwnNamespace + cfg.Gateway.Separator + "search_tools."
 	}
 	return message
 }
