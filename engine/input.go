@@ -75,7 +75,8 @@ func (q question) put(ctx context.Context, to asker) wire.Frame {
 // Ask relays a legacy server's request to the host that made the call.
 func (c *call) Ask(f *wire.Frame, answer func(wire.Frame)) (withdraw func()) {
 	q := question{f.Method, f.Params.Clone()}
-	if q.method == wire.ListRoots && !c.request.CanAsk(q.method, q.params) {
+	// A legacy server keeps the roots that it is given, so a shared one must not get one caller's.
+	if q.method == wire.ListRoots && (c.route.server.owner == nil || !c.request.CanAsk(q.method, q.params)) {
 		return stray{c.route.server}.Ask(f, answer)
 	}
 	return c.g.askAside(answer, func(ctx context.Context) wire.Frame {

@@ -11,6 +11,8 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -71,6 +73,9 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	case errors.Is(err, errReported):
 	case isInvalid:
 		fmt.Fprintln(stderr, invalid.Error())
+		if slices.ContainsFunc(invalid, func(d schema.Diagnostic) bool { return d.Line == 0 && strings.HasPrefix(d.File, "--") }) {
+			return exitMisuse // the mistake is in a flag's value
+		}
 	case misused || !started:
 		fmt.Fprintf(stderr, "mcp-gateway: %v\nmcp-gateway: see `%s --help`\n", err, cmd.CommandPath())
 		return exitMisuse

@@ -144,7 +144,9 @@ func statusFailure(status int) *Failure {
 
 // failCall fails one call, and gives up on the connection if the failure is not that call's alone.
 func (r *remote) failCall(call *Call, failure *Failure) {
-	if failure.Cause == Lost {
+	if call.Principal != "" && errors.Is(failure.Err, login.ErrLoginRequired) {
+		r.conn.changes.note(toolsChanged) // only one tool may need it; if listing does too, that ends the connection
+	} else if failure.Cause == Lost {
 		r.conn.refuse(failure.Err)
 	}
 	r.conn.fail(call.id, failure)
