@@ -51,6 +51,9 @@ func (c *call) consultGuard() step {
 		presented = ""
 	}
 	requests, owners := guardRequests(&described, c.judged.Checks)
+	if parent := c.span.Traceparent(); parent != "" {
+		requests[0].Meta[guard.MetaTraceparent] = parent // all of them share the map
+	}
 	answer := c.snap.guard.Decide(c.ctx, c.identity(), requests, presented, guardSubjects(&c.judged.Judgement)...)
 	c.verdicts = answer.Results[:len(c.judged.Checks)]
 	for i, owner := range owners {

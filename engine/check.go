@@ -3,10 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/http"
-	"slices"
-	"strings"
 	"time"
 
 	"vanzik.dev/mcp-gateway/engine/approval"
@@ -14,7 +11,6 @@ import (
 	"vanzik.dev/mcp-gateway/engine/guard"
 	"vanzik.dev/mcp-gateway/engine/host"
 	"vanzik.dev/mcp-gateway/engine/policy"
-	"vanzik.dev/mcp-gateway/engine/project"
 	"vanzik.dev/mcp-gateway/engine/rawjson"
 	"vanzik.dev/mcp-gateway/engine/wire"
 	"vanzik.dev/mcp-gateway/schema"
@@ -69,7 +65,8 @@ func (g *Gateway) beginCheck(ctx context.Context, caller *schema.Caller, tenant 
 		scope = check.Scope
 	}
 	request, _ := host.Direct(context.WithoutCancel(ctx), caller, methodOf(scope), nil) // the reply is made from the call itself
-	request.Header, request.SessionID, request.Client.Agent = http.Header{}, check.SessionID, check.AgentID[:min(len(check.AgentID), maxAgentBytes)]
+	request.Header = http.Header{"Traceparent": {check.Meta[guard.MetaTraceparent]}}
+	request.SessionID, request.Client.Agent = check.SessionID, check.AgentID[:min(len(check.AgentID), maxAgentBytes)]
 	c := &call{
 		g: g, request: request, args: check.Arguments, start: time.Now(), ctx: ctx,
 		subject: *NewCall(scope, cmp.Or(check.Tool(), check.Scope), check.Arguments, caller),
@@ -98,76 +95,6 @@ func methodOf(scope string) string {
 	return wire.CallTool
 }
 
-// projectRemote gathers the subjects: those that this config's own mapping finds in the arguments, and those that the client sent.
-// The first keeps a client with a weaker mapping, or with none, from passing this server's rules unseen.
-func (c *call) projectRemote() step {
-	r, projector, j := c.remote, c.snap.projector, c.judged
-	j.Subjects, r.owners = j.Subjects[:0], r.owners[:0]
-	var sent []guard.Subject
-	if r.Call != nil {
-		sent = r.Call.Subjects
-	}
-	if guard.IsCall(r.Scope) {
-		j.Subjects = withoutWhatIsSent(projector.Foreign(&c.subject, j.Subjects), sent)
-		r.owners = append(r.owners, make([]int, len(j.Subjects))...)
-		if first := &j.Subjects[0]; !slices.ContainsFunc(sent, needsAllow) && projector.ReadsAltered(&c.subject) {
-			first.Ask = cmp.Or(first.Ask, "an argument that says what the call acts on arrived redacted or cut")
-		}
-	} else {
-		sent = []guard.Subject{r.Subject()}
-	}
-	for _, s := range sent {
-		j.Subjects = projector.Remote(&c.subject, project.Subject{
-			Scope: s.Scope, Command: s.Command, Action: s.Action, Path: s.Path, URL: s.URL, Domain: s.Domain,
-			Recursive: s.Recursive && !s.File, Hold: holdOf(s),
-		}, j.Subjects)
-		for len(r.owners) < len(j.Subjects) {
-			r.owners = append(r.owners, s.Check)
-		}
-		if len(j.Subjects) > maxRemoteSubjects {
-			return c.refuse(refusal{rule: "deny:gateway:refused", reason: fmt.Sprintf("the call names more than %d paths, URLs or commands; split it", maxRemoteSubjects)})
-		}
-	}
-	return next
-}
-
-// maxRemoteSubjects leaves room for a call's subjects in a few spellings each.
-const maxRemoteSubjects = 4 * project.MaxSubjects
-
-func needsAllow(s guard.Subject) bool { return s.Hold == "" }
-
-func holdOf(s guard.Subject) project.Hold {
-	switch s.Hold {
-	case guard.Mentioned:
-		return project.Mentioned
-	case guard.Suspected:
-		return project.Suspected
-	}
-	return project.Checked
-}
-
-// withoutWhatIsSent drops the subjects that the client knows better: those that it sent too, and,
-// if it sent any in their scope, those that need its disk or its unredacted arguments to be understood.
-func withoutWhatIsSent(own []project.Subject, sent []guard.Subject) []project.Subject {
-	type key struct{ scope, action, value string }
-	recursive, scopes := map[key]bool{}, map[string]bool{}
-	for _, s := range sent {
-		if needsAllow(s) || s.Path != "" && s.Check > 0 { // the latter is a checked path as it was written
-			k := key{s.Scope, s.Action, cmp.Or(s.Path, s.URL, s.Domain, s.Command)}
-			recursive[k], scopes[s.Scope] = recursive[k] || s.Recursive, true
-		}
-	}
-	rest := slices.DeleteFunc(own[1:], func(s project.Subject) bool {
-		value := cmp.Or(s.Path, s.URL, s.Domain, s.Command)
-		if sentRecursive, isSent := recursive[key{s.Scope, s.Action, value}]; isSent {
-			return (sentRecursive || !s.Recursive) && s.Refuse == "" && s.Ask == ""
-		}
-		unplaced := s.Path != "" && !strings.HasPrefix(s.Path, "/") && !project.IsWindowsPath(s.Path)
-		return scopes[s.Scope] && (unplaced || audit.Altered(value) || audit.Altered(s.Refuse))
-	})
-	return own[:1+len(rest)]
-}
-
 // bind ties a request for approval to the client's call. It does nothing for a local one.
 func (r *remoteCheck) bind(request *approval.Call) {
 	if r == nil {
@@ -186,6 +113,14 @@ func (r *remoteCheck) sharedID() string {
 	return r.part.note.ID
 }
 
+// metricLabel is the call's namespace, unless that is whatever a remote client chose to send.
+func (c *call) metricLabel() string {
+	if c.remote != nil {
+		return "/v1/check"
+	}
+	return c.subject.Namespace
+}
+
 // recordRemote has the checks on disk before the client may run the call.
 func (c *call) recordRemote() step {
 	c.recordChecks(c.auditChecks())
@@ -193,7 +128,7 @@ func (c *call) recordRemote() step {
 	if err := c.g.Audit.Flush(); err != nil {
 		return c.refuseForAudit(err)
 	}
-	c.g.telemetry.Decision(c.subject.Namespace, audit.Allow)
+	c.g.telemetry.Decision(c.metricLabel(), audit.Allow)
 	c.span.End(audit.Allow, "")
 	return next
 }

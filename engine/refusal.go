@@ -108,7 +108,7 @@ func (c *call) recordRefusal(checks []audit.Check, decision, detail string) {
 	c.recordChecks(checks)
 	c.g.Audit.Outcome(&c.audit, audit.Outcome{Status: audit.StatusRefused, Detail: detail})
 	_ = c.g.Audit.Flush() // the call is refused either way, and the log reports its own trouble
-	c.g.telemetry.Decision(c.subject.Namespace, decision)
+	c.g.telemetry.Decision(c.metricLabel(), decision)
 	c.span.End(decision, "")
 }
 

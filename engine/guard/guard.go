@@ -38,9 +38,10 @@ const (
 
 // Keys of a request's meta. Decide adds the last two.
 const (
-	MetaCallID     = "call_id"
-	MetaConnection = "gateway_connection"
-	MetaApprovalID = "approval_id"
+	MetaCallID      = "call_id"
+	MetaConnection  = "gateway_connection"
+	MetaTraceparent = "traceparent"
+	MetaApprovalID  = "approval_id"
 	// MetaCallDigest is the same in every check of a call and of its identical retries. A server that
 	// binds an approval to it can tell apart calls that differ only in what was redacted.
 	MetaCallDigest = "call_digest"
@@ -163,15 +164,6 @@ func (c *Client) label(requests []audit.Request, identity, presented string) []a
 
 // ask fills in results until a check is denied or the server proves unreachable, and then returns why it is.
 func (c *Client) ask(ctx context.Context, requests []audit.Request, subjects []Subject, results []audit.Result) error {
-	size := 0
-	for i := range requests {
-		size += len(requests[i].Arguments)
-	}
-	if size > maxCallBytes {
-		results[0] = denial(RuleLimit, fmt.Sprintf("the call's %d checks would send the central server over %d MiB; split it into smaller calls", len(requests), maxCallBytes>>20))
-		return nil
-	}
-
 	var outage atomic.Pointer[error]
 	var settled atomic.Bool
 	check := func(i int, whole *WholeCall) *WholeResult {
@@ -190,6 +182,15 @@ func (c *Client) ask(ctx context.Context, requests []audit.Request, subjects []S
 		spread(results, whole.Check)
 		return nil
 	}
+	size := 0
+	for i := range requests {
+		size += len(requests[i].Arguments)
+	}
+	if size > maxCallBytes && len(requests) > 1 && !settled.Load() {
+		results[1] = denial(RuleLimit, fmt.Sprintf("the call's %d checks would send the central server over %d MiB; split it into smaller calls", len(requests), maxCallBytes>>20))
+		return nil
+	}
+
 	var taken atomic.Int64 // in order, so that no skipped check comes before the denied one
 	var workers sync.WaitGroup
 	for range min(checksAtOnce, len(requests)-1) {

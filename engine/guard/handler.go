@@ -57,6 +57,12 @@ func Handler(decider Decider) http.Handler {
 			respond(w, status, problem{err.Error()})
 			return
 		}
+		if parent := r.Header.Get("Traceparent"); parent != "" && check.Meta[MetaTraceparent] == "" {
+			if check.Meta == nil {
+				check.Meta = map[string]string{}
+			}
+			check.Meta[MetaTraceparent] = parent
+		}
 		respond(w, http.StatusOK, decider.Check(r.Context(), caller, cmp.Or(r.PathValue("tenant"), DefaultTenant), check))
 	})
 }
