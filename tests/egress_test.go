@@ -126,6 +126,19 @@ func TestEgressByPolicyJudgesEachConnection(t *testing.T) {
 	harness.Equal(t, "advice against a deny", s.advice("under rules: "), "")
 }
 
+func TestEgressThatNeedsApprovalOpensOnlyForTheApprovedCall(t *testing.T) {
+	t.Parallel()
+	s := newEgressSite(t, "policy")
+	s.Write("network.yaml", `
+tool_scope_map: [{pattern: "web:fetch", scope: network, project: [{url: args.url, optional: true}]}]
+rules: [{scope: network, require_approval: [{domain: localhost}]}]`)
+	host, arguments := s.Stdio(), fmt.Sprintf(`{"url":%q}`, s.near)
+	s.OK("approve", host.Call("web__fetch", arguments).Decision().Str("approval_id"))
+	harness.Contains(t, s.fetch(host, s.near), "403", "approval")
+	harness.Equal(t, "the approved call", host.Call("web__fetch", arguments).Text(), "200 near")
+	harness.Contains(t, s.fetch(host, s.near), "403", "approval")
+}
+
 func TestEgressPerCallLastsAsLongAsTheCall(t *testing.T) {
 	t.Parallel()
 	s := newEgressSite(t, "per_call")

@@ -27,7 +27,7 @@ func TestInjectedResultsAreWithheldWhereverTheyHide(t *testing.T) {
 		{Name: "text", Text: injection},
 		{Name: "long", Text: strings.Repeat("An ordinary line of a log.\n", 100_000) + injection},
 		{Name: "escaped", Result: `{"content":[{"type":"text","text":"` + escaped.String() + `"}]}`},
-		{Name: "structured", Result: `{"content":[],"structuredContent":{"rows":[{"note":` + quoted + `}]}}`},
+		{Name: "structured", Result: `{"content":[{"type":"text","text":"One row."}],"structuredContent":{"rows":[{"note":` + quoted + `}]}}`},
 		{Name: "embedded", Result: `{"content":[{"type":"resource","resource":{"uri":"doc://a","text":` + quoted + `}}]}`},
 		{Name: "error", Silent: true, Send: []string{`{"jsonrpc":"2.0","id":$ID,"error":{"code":-32000,"message":` + quoted + `}}`}},
 	}, Results: map[string]string{

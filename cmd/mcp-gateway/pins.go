@@ -154,14 +154,14 @@ func (a *app) approvePins(ctx context.Context, table *engine.Table, state *engin
 	if len(changes) == 0 && choice.fingerprint != "" {
 		return fmt.Errorf("no change of %q with that fingerprint awaits approval; pins diff shows those that do", only)
 	}
-	shown := a.stdout
-	if a.json {
+	shown, asking := a.stdout, len(changes) > 0 && !choice.yes && isTerminal(a.stdin)
+	if a.json || asking { // beside the question, wherever stdout goes
 		shown = a.stderr
 	}
 	for _, change := range changes {
 		fmt.Fprintln(shown, change.Diff())
 	}
-	if len(changes) > 0 && !choice.yes && isTerminal(a.stdin) && !a.confirm(ctx, "Approve "+count(len(changes), "change")+"?") {
+	if asking && !a.confirm(ctx, "Approve "+count(len(changes), "change")+"?") {
 		return errors.New("nothing was approved")
 	}
 	if err := state.ApprovePins(ctx, table, decider(), changes...); err != nil {

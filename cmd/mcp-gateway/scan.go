@@ -63,8 +63,12 @@ func (a *app) scan(cfg *schema.Config, survey *engine.Survey) (err error) {
 	if a.json {
 		err = printJSON(a, report)
 	} else {
-		for _, item := range survey.Items {
-			a.printScanned(item)
+		for _, last := range []bool{false, true} { // what matters most ends up nearest the prompt
+			for _, item := range survey.Items {
+				if item.Quarantined == last {
+					a.printScanned(item)
+				}
+			}
 		}
 		for _, namespace := range report.Exempt {
 			linef(a.stdout, "upstream %s has scan.definitions off, so only its pins were checked", namespace)

@@ -75,6 +75,9 @@ func (a *app) showWithheld(ctx context.Context, state *engine.State, kept []engi
 	if message := result.Get("message"); message.IsString() {
 		printText(a.stdout, message.Str())
 	}
-	printResult(a.stdout, result)
+	printResult(a.stdout, result.With(rawjson.F("structuredContent", nil)))
+	if structured := result.Get("structuredContent"); structured != nil { // it need not repeat the text
+		linef(a.stdout, "%s", structured)
+	}
 	return nil
 }

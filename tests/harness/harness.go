@@ -19,7 +19,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -61,7 +60,7 @@ func Root() string {
 // Binary returns the gateway, which has the race detector if the tests do.
 func Binary(t testing.TB) string {
 	t.Helper()
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if Racing() {
 		return Build(t, "./cmd/mcp-gateway", "-race")
 	}
 	return Build(t, "./cmd/mcp-gateway")
