@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -44,15 +43,7 @@ func (a *app) serve(ctx context.Context) error {
 		return err
 	}
 	defer listener.Close()
-	s.admit = func(table *engine.Table) error {
-		if table.Config.HTTP.Anonymous && !listener.IsLoopback() {
-			return errors.New("http.anonymous works on loopback only; add principals, or listen on 127.0.0.1")
-		}
-		return nil
-	}
-	if err := s.admit(s.table); err != nil {
-		return err
-	}
+	s.admit = func(table *engine.Table) error { return listener.Admit(table.Config.HTTP) }
 	options := a.options(engine.ModeServe, s.logs)
 	base := strings.TrimSuffix(strings.TrimSuffix(cmp.Or(s.table.Config.HTTP.PublicURL, listener.URL()), "/"), "/mcp")
 	options.DashboardURL = base + "/dashboard"

@@ -16,7 +16,8 @@ import (
 // Listener is a bound address, with its certificate if it has one.
 type Listener struct {
 	net.Listener
-	tls *tls.Config
+	address *net.TCPAddr
+	tls     *tls.Config
 }
 
 // Listen binds the address in the settings.
@@ -30,14 +31,25 @@ func Listen(settings schema.HTTP) (*Listener, error) {
 		l.tls = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
 	}
 	var err error
-	if l.Listener, err = net.Listen("tcp", settings.Listen); err != nil {
+	if l.address, err = net.ResolveTCPAddr("tcp", settings.Listen); err == nil {
+		if err := l.Admit(settings); err != nil {
+			return nil, err
+		}
+		l.Listener, err = net.ListenTCP("tcp", l.address)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%w; choose another address with --listen", err)
 	}
 	return l, nil
 }
 
-// IsLoopback reports whether only this machine can connect.
-func (l *Listener) IsLoopback() bool { return l.Addr().(*net.TCPAddr).IP.IsLoopback() }
+// Admit refuses settings that are not safe on this address.
+func (l *Listener) Admit(settings schema.HTTP) error {
+	if settings.Anonymous && !l.address.IP.IsLoopback() {
+		return errors.New("http.anonymous works on loopback only; add principals, or listen on 127.0.0.1")
+	}
+	return nil
+}
 
 // URL returns how this machine reaches the listener.
 func (l *Listener) URL() string {
