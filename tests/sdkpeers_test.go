@@ -161,7 +161,7 @@ func connectSDKHost(t *testing.T, h *harness.Site, revision, transport string) *
 	host := &sdkHost{t: t}
 	host.client = mcp.NewClient(&mcp.Implementation{Name: "sdk-host", Version: "1"}, &mcp.ClientOptions{
 		ElicitationHandler: func(_ context.Context, r *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
-			return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"echo": r.Params.Message}}, nil
+			return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"name": "Ada", "echo": r.Params.Message}}, nil
 		},
 		CreateMessageHandler: func(_ context.Context, r *mcp.CreateMessageRequest) (*mcp.CreateMessageResult, error) {
 			return &mcp.CreateMessageResult{Role: "assistant", Model: "parrot", Content: r.Params.Messages[0].Content}, nil

@@ -61,6 +61,15 @@ func TestServeChecksTokenOriginAndHost(t *testing.T) {
 	harness.Lacks(t, server.Stderr(), token)
 }
 
+func TestAnonymousAccessIsRefusedOffLoopback(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	h.Write("http.yaml", "http: {anonymous: true}")
+	result := h.Run("serve", "--listen", "192.0.2.1:0") // no machine has this address, so nothing is bound either way
+	harness.Equal(t, "exit status", result.Code, 1)
+	harness.Contains(t, result.Stderr, "loopback only")
+}
+
 func TestModernRequestsMustMirrorTheirBody(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)

@@ -122,6 +122,23 @@ func TestServersThatMishandleTheProbeStillConnect(t *testing.T) {
 	harness.Equal(t, "the revision offered to it", pinned.Await("initialize", 1).Str("params", "protocolVersion"), "2025-03-26")
 }
 
+func TestARememberedEraThatIsWrongIsForgotten(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	up := h.Fake("up", modernScript(harness.Tool{Name: "echo"}))
+	h.Write("rules.yaml", harness.AllowAll)
+	first := h.Stdio()
+	first.AwaitTools("up__echo")
+	first.Stop()
+
+	up.Set(harness.Script{Tools: []harness.Tool{{Name: "echo"}}, Probe: "ignore"})
+	up.Declare("up", "start_timeout: 200ms")
+	host := h.Stdio("--reconnect-cap", "100ms")
+	host.AwaitLog("the upstream is down")
+	up.Declare("up")
+	harness.Eventually(t, "a call", func() bool { return host.Call("up__echo", `{}`).OK() })
+}
+
 func TestAHangingCallTimesOutAndIsCancelled(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
