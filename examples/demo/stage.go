@@ -56,7 +56,7 @@ func newStage(ctx context.Context, dir, gateway string) (*stage, error) {
 	cmd := s.command("stdio")
 	cmd.Stderr = log
 	client := mcp.NewClient(&mcp.Implementation{Name: "demo", Version: "1.0.0"}, nil)
-	if s.host, err = client.Connect(ctx, &mcp.CommandTransport{Command: cmd}, nil); err != nil {
+	if s.host, err = client.Connect(ctx, &mcp.CommandTransport{Command: cmd, TerminateDuration: patience}, nil); err != nil {
 		return nil, fmt.Errorf("connecting to the gateway: %w\n%s", err, s.log())
 	}
 	return s, nil
