@@ -64,54 +64,73 @@ func holdOf(s guard.Subject) project.Hold {
 // withoutWhatIsSent drops those of this server's own subjects that the client sent too. It knows them better,
 // having the disk and the unredacted arguments. One that it did not account for stays, and is refused if it cannot be understood here.
 func withoutWhatIsSent(own []project.Subject, sent []guard.Subject) []project.Subject {
-	if len(own) == 1 {
+	if len(own) == 1 || len(sent) == 0 {
 		return own
 	}
-	// Sorted backwards, the subjects that end alike stand together.
-	var keys []string
-	for _, s := range sent {
-		if needsAllow(s) || s.Path != "" && s.Check > 0 { // the latter is a checked path as it was written
-			value := "\x00" + cmp.Or(s.Path, s.URL, s.Domain, s.Command)
-			if keys = append(keys, endingKey(s.Scope, s.Action, false, value)); s.Recursive {
-				keys = append(keys, endingKey(s.Scope, s.Action, true, value))
-			}
-		}
-	}
-	slices.Sort(keys)
-	redacted := 0
+	index := newSentIndex(sent)
 	rest := slices.DeleteFunc(own[1:], func(s project.Subject) bool {
-		value := cmp.Or(s.Path, s.URL, s.Domain, s.Command)
-		ending := "\x00" + value
-		switch {
-		case s.Hold != project.Checked || value == "":
-			return false
-		case strings.Contains(value, redact.Mark) && redacted < maxRedactedSubjects:
-			redacted++
-			return sentUnredacted(&s, strings.ReplaceAll(value, redact.Mark, "*"), sent)
+		return s.Hold == project.Checked && s.Refuse == "" && s.Ask == "" && index.claim(&s, "\x00"+valueOf(&s), "*")
+	})
+	rest = slices.DeleteFunc(rest, func(s project.Subject) bool {
+		switch value := valueOf(&s); {
+		case s.Hold != project.Checked:
+		case strings.Contains(value, redact.Mark):
+			ending := value[strings.LastIndex(value, redact.Mark)+len(redact.Mark):]
+			return index.claim(&s, ending, strings.ReplaceAll(value, redact.Mark, "*"))
 		case s.Path != "" && !path.IsAbs(s.Path) && !project.IsWindowsPath(s.Path):
-			ending = strings.TrimSuffix(path.Clean("/"+strings.TrimPrefix(s.Path, "~")), "/")
-		case s.Refuse != "" || s.Ask != "":
-			return false
+			return index.claim(&s, strings.TrimSuffix(path.Clean("/"+strings.TrimPrefix(s.Path, "~")), "/"), "*")
 		}
-		key := endingKey(s.Scope, s.Action, s.Recursive, ending)
-		i, _ := slices.BinarySearch(keys, key)
-		return i < len(keys) && strings.HasPrefix(keys[i], key)
+		return false
 	})
 	return own[:1+len(rest)]
 }
 
-func endingKey(scope, action string, recursive bool, value string) string {
-	backwards := []byte(value)
-	slices.Reverse(backwards)
-	return fmt.Sprintf("%s\x00%s\x00%t\x00%s", scope, action, recursive, backwards)
+func valueOf(s *project.Subject) string { return cmp.Or(s.Path, s.URL, s.Domain, s.Command) }
+
+// maxCandidates bounds the sent subjects that one of the server's own is held against.
+const maxCandidates = 256
+
+// sentIndex finds a client's subjects by how they end. Each of its checks accounts for one value only.
+type sentIndex struct {
+	entries []sentEntry // sorted
+	claimed map[int]string
 }
 
-// maxRedactedSubjects bounds those that are each held against all that was sent. Any more are judged as they arrived.
-const maxRedactedSubjects = 64
+type sentEntry struct {
+	key, value string
+	*guard.Subject
+}
 
-func sentUnredacted(s *project.Subject, pattern string, sent []guard.Subject) bool {
-	return slices.ContainsFunc(sent, func(exact guard.Subject) bool {
-		return needsAllow(exact) && exact.Scope == s.Scope && exact.Action == s.Action && (exact.Recursive || !s.Recursive) &&
-			schema.Match(pattern, cmp.Or(exact.Path, exact.URL, exact.Domain, exact.Command))
-	})
+func newSentIndex(sent []guard.Subject) *sentIndex {
+	index := &sentIndex{claimed: map[int]string{}}
+	for i := range sent {
+		if s := &sent[i]; needsAllow(*s) || s.Path != "" && s.Check > 0 { // the latter is a checked path as it was written
+			value := cmp.Or(s.Path, s.URL, s.Domain, s.Command)
+			index.entries = append(index.entries, sentEntry{endingKey(s.Scope, s.Action, "\x00"+value), value, s})
+		}
+	}
+	slices.SortFunc(index.entries, func(a, b sentEntry) int { return strings.Compare(a.key, b.key) })
+	return index
+}
+
+func endingKey(scope, action, ending string) string {
+	backwards := []byte(ending)
+	slices.Reverse(backwards)
+	return scope + "\x00" + action + "\x00" + string(backwards)
+}
+
+// claim reports whether a sent subject with this ending, and that matches the pattern, is free to stand for s.
+func (x *sentIndex) claim(s *project.Subject, ending, pattern string) bool {
+	key := endingKey(s.Scope, s.Action, ending)
+	first, _ := slices.BinarySearchFunc(x.entries, key, func(e sentEntry, key string) int { return strings.Compare(e.key, key) })
+	for _, e := range x.entries[first:min(len(x.entries), first+maxCandidates)] {
+		if !strings.HasPrefix(e.key, key) {
+			break
+		}
+		if cmp.Or(x.claimed[e.Check], valueOf(s)) == valueOf(s) && (e.Recursive || !s.Recursive) && schema.Match(pattern, e.value) {
+			x.claimed[e.Check] = valueOf(s)
+			return true
+		}
+	}
+	return false
 }

@@ -31,7 +31,7 @@ func newAuthority(t *testing.T, rules string) *authority {
 	return a
 }
 
-// laptop returns a site with the upstream fs, and a host on a stdio gateway that asks the server at url.
+// guardedLaptop returns a site with the upstream fs, and a host on a stdio gateway that asks the server at url.
 func guardedLaptop(t *testing.T, url, key, config string, flags ...string) (*harness.Site, *harness.Fake, *harness.Client) {
 	h := harness.New(t)
 	fs := h.Fake("fs", harness.Tools("read", "write", "wipe", "run"))
@@ -165,6 +165,56 @@ rules:
 	// The same link is on the server's disk, where it means nothing.
 	central.want("ALLOW", fmt.Sprintf(`{"scope":"filesystem","action":"read","path":"%s/work/link"}`, dir))
 	central.want("DENY", `{"scope":"mcp_tool","command":"fs:read","arguments":{"path":"notes"}}`)
+}
+
+func TestAWeakerMappingOnTheLaptopHidesNothing(t *testing.T) {
+	t.Parallel()
+	needsPOSIXPaths(t)
+	central := newAuthority(t, `
+tool_scope_map:
+  - {pattern: "fs:read", scope: filesystem, project: [{path: args.path, action: read}, {path: args.also, action: read, optional: true}]}
+  - {pattern: "fs:write", scope: network, project: [{url: args.url}]}
+  - {pattern: "fs:run", scope: shell, project: [{command: args.command}]}
+  - {pattern: "fs:wipe", scope: shell, project: [{command: args.command}]}
+rules:
+  - {scope: mcp_tool, allow: ["fs:*"]}
+  - {scope: network, allow: [{domain: api.example.com}]}
+  - {scope: shell, allow: ["echo *"]}
+  - {scope: filesystem, allow: [{action: [read, write], paths: ["/work/**"]}]}`)
+	h := harness.New(t)
+	h.Fake("fs", harness.Tools("read", "write", "run", "wipe"), "base_dir: /work")
+	h.Write("map.yaml", `tool_scope_map: [{pattern: "fs:write", scope: network}]`)
+	h.Write("more.yaml", fileMapping)
+	host := h.Stdio("--guard-url", central.server.URL, "--api-key", central.token)
+
+	wantRun(t, host.Call("fs__read", `{"path":"./sub/../a","also":"/work/b"}`))
+	wantRun(t, host.Call("fs__read", `{"path":"."}`))
+	for _, also := range []string{"/etc/a", "../etc/a", "../a", "..", "~/b"} {
+		wantRefusal(t, host.Call("fs__read", `{"path":"a","also":"`+also+`"}`), "DENY", "deny:")
+	}
+	wantRun(t, host.Call("fs__run", `{"command":"echo a > out.txt"}`))
+	wantRefusal(t, host.Call("fs__run", `{"command":"echo a > ../out.txt"}`), "DENY", "deny:")
+
+	// The laptop's subjects are exact where the arguments are redacted. Without them, a person must look.
+	token := "ghp_" + strings.Repeat("aB3", 12)
+	wantRun(t, host.Call("fs__write", `{"url":"https://api.example.com/?token=`+token+`"}`))
+	wantRun(t, host.Call("fs__run", `{"command":"echo `+token+`"}`))
+	wantRefusal(t, host.Call("fs__wipe", `{"command":"echo `+token+`"}`), "REQUIRE_APPROVAL", "")
+}
+
+func TestALargeCallIsOneCheck(t *testing.T) {
+	t.Parallel()
+	needsPOSIXPaths(t)
+	central := newAuthority(t, centralRules+fileMapping)
+	_, _, host := guardedLaptop(t, central.server.URL, central.token, fileMapping)
+	paths := make([]string, 3000)
+	for i := range paths {
+		paths[i] = fmt.Sprintf(`"/work/a/file-%d"`, i)
+	}
+	wantRun(t, host.Call("fs__read", `{"path":[`+strings.Join(paths, ",")+`]}`))
+	denied := host.Call("fs__read", `{"path":[`+strings.Join(paths, ",")+`,"/work/secret/k"]}`)
+	wantRefusal(t, denied, "DENY", "deny:filesystem")
+	harness.Contains(t, denied.Text(), "/work/secret/k")
 }
 
 func TestCentralConditionsSeeTypesAndDistrustRedactedArguments(t *testing.T) {
