@@ -115,6 +115,7 @@ rules:
 		harness.Equal(t, "typed arguments", checks[0].Get("request", "arguments"), args)
 		harness.Equal(t, "the URL", checks[3].Str("request", "url")+" "+checks[3].Str("request", "domain"), "https://example.com/a example.com")
 		harness.Equal(t, "the shell line", checks[7].Str("request", "command"), "make all")
+		harness.Equal(t, "serve gives its dashboard's URL", strings.HasSuffix(checks[5].Str("result", "approval_url"), id), host.Stdin == nil)
 		harness.Equal(t, "the pending id", checks[5].Str("result", "approval_id"), id)
 		for _, path := range [][]string{{"result", "approval_id"}, {"request", "approval_id"}, {"request", "meta", "approval_id"}} {
 			harness.Equal(t, fmt.Sprint(path), checks[7].Str(path...), id)

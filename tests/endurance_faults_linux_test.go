@@ -199,7 +199,9 @@ func (e *endurance) dropStdioHost() {
 	e.endLater(func() {
 		children := childrenOf(process.Cmd.Process.Pid)
 		_, _ = stdout.Close(), process.Stdin.Close()
-		harness.Equal(e.t, "a deserted gateway's exit status", process.Wait(), 0)
+		if process.Wait() != 0 && !strings.Contains(process.Stderr(), "broken.yaml") { // with which it rightly does not start
+			e.t.Errorf("a deserted gateway failed:\n%s", process.Stderr())
+		}
 		for _, pid := range children {
 			if line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)); strings.Contains(string(line), e.h.Dir) {
 				e.t.Errorf("a deserted gateway left %q running", line)

@@ -86,6 +86,24 @@ func (e *endurance) awaitFootprints(before [2]footprint) {
 	e.t.Logf("stdio: %+v, then %+v\nserve: %+v, then %+v", before[0], after[0], before[1], after[1])
 }
 
+// awaitIdleness waits until neither gateway uses a clock tick for a while, which one that was left spinning never does.
+func (e *endurance) awaitIdleness() {
+	ticks := func() (used string) {
+		for _, host := range e.hosts[:2] {
+			stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", host.Cmd.Process.Pid))
+			harness.Must(e.t, err)
+			_, afterName, _ := strings.Cut(string(stat), ") ")
+			used += fmt.Sprint(strings.Fields(afterName)[11:13]) // utime and stime
+		}
+		return used
+	}
+	harness.Eventually(e.t, "the gateways to fall idle", func() bool {
+		before := ticks()
+		time.Sleep(300 * time.Millisecond)
+		return ticks() == before
+	})
+}
+
 // checkStdioGoroutines ends the stdio gateway, which has no metrics, and compares what it was doing with a fresh one.
 func (e *endurance) checkStdioGoroutines() {
 	worn := e.hosts[0].Quit()

@@ -2,6 +2,7 @@ package tests
 
 import (
 	"context"
+	"encoding/json"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -25,6 +26,9 @@ func TestEndurance(t *testing.T) {
 	t.Parallel()
 	e := newEndurance(t)
 	e.settle()
+	for _, host := range e.hosts { // buffers that have grown for a large result are kept for the next
+		e.call(host, "steady", "large", "")
+	}
 	before := e.footprints()
 
 	ctx, stop := context.WithCancel(t.Context())
@@ -57,6 +61,7 @@ func TestEndurance(t *testing.T) {
 
 	e.settle()
 	e.awaitFootprints(before)
+	e.awaitIdleness()
 	for _, host := range e.hosts {
 		for _, message := range host.Received("") {
 			if message.Get("method") == "" {
@@ -119,7 +124,7 @@ func newEndurance(t *testing.T) *endurance {
 	h.Write("base.yaml", fmt.Sprintf(`
 gateway: {reconnect_cap: 200ms}
 telemetry: {metrics: true}
-audit: {rotate_bytes: 1MiB, max_bytes: 32MiB}
+audit: {rotate_bytes: 1MiB, max_bytes: 16GiB}
 upstreams: {remote: {url: %q, protocol: %q, timeout: 300ms}}
 tool_scope_map: [{pattern: "*:read_file", scope: filesystem}]
 rules: [{scope: filesystem, allow: [{action: read, paths: ["~/open/**"]}]}]`, e.remote.URL, harness.Legacy))
@@ -230,9 +235,18 @@ func judgeAnswer(reply harness.JSON, namespace, tool, arguments string) (kind st
 	return kind, outcome, false
 }
 
-// checkArrivals holds what the upstreams saw against what the hosts were told.
+// checkArrivals holds what the upstreams saw against what the hosts were told, and against the audit.
 func (e *endurance) checkArrivals() {
-	arrivals := make([]int, len(e.fates))
+	arrivals, audited := make([]int, len(e.fates)), make([]bool, len(e.fates))
+	eachAuditLine(e.h, func(line []byte) {
+		var entry struct {
+			Call    struct{ Decision string }
+			Request struct{ Arguments struct{ N int } }
+		}
+		if harness.Must(e.t, json.Unmarshal(line, &entry)); entry.Call.Decision == "ALLOW" {
+			audited[entry.Request.Arguments.N] = true
+		}
+	})
 	for _, call := range slices.Concat(e.steady.Calls(), e.shaky.Calls(), e.extra.Calls(), e.remote.calls()) {
 		n, err := strconv.Atoi(string(call.Get("arguments", "n")))
 		harness.Must(e.t, err)
@@ -241,6 +255,9 @@ func (e *endurance) checkArrivals() {
 		}
 	}
 	for n, times := range arrivals {
+		if times > 0 && !audited[n] {
+			e.t.Errorf("call %d arrived, and is not in the audit", n)
+		}
 		if told := e.fates[n]; times > 1 || told == ran && times == 0 || told == didNotRun && times > 0 {
 			e.t.Errorf("call %d arrived %d times, and its host was told that it %s", n, times, [...]string{"may have run", "ran", "did not run"}[told])
 		}

@@ -174,3 +174,24 @@ rules: [{scope: filesystem, deny: [{paths: ["~/private/**"]}]}]`)
 	h.Write("suggested.yaml", h.OK("replay", "--suggest", "--since", "0s"))
 	h.OK("validate")
 }
+
+func TestASuggestionLoadsAtItsLimitAndIsRefusedPastIt(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	h.Fake("fs", harness.Tools("read_files"))
+	h.Write("map.yaml", `{audit: {max_arg_bytes: 1MiB}, tool_scope_map: [{pattern: "fs:*", scope: filesystem}]}`)
+	paths := make([]string, 9_999)
+	for i := range paths {
+		paths[i] = fmt.Sprintf(`"~/%d"`, i)
+	}
+	arguments := `{"paths":[` + strings.Join(paths, ",") + `]}`
+	h.Stdio().Call("fs__read_files", arguments)
+	h.Write("suggested.yaml", h.OK("replay", "--suggest"))
+	host := h.Stdio()
+	harness.Equal(t, "the recorded call", host.Call("fs__read_files", arguments).OK(), true)
+
+	host.Call("fs__read_files", `{"path":"~/one-more"}`)
+	result := h.Run("replay", "--suggest")
+	harness.Equal(t, "status and output", fmt.Sprint(result.Code, result.Stdout), "1")
+	harness.Contains(t, result.Stderr, "more than 10000 subjects", "--since")
+}
