@@ -32,7 +32,7 @@ func TestPageLandsOnTheRequestAfterLogin(t *testing.T) {
 	s, docs := dashboardSite(t)
 	d, host := s.Dashboard(), s.Stdio()
 	args := `{"title":"` + pageMarkup + `\u202egpj.exe\udb40\udc41","id":9007199254740993,"body":"one\ntwo` + strings.Repeat(`\n`, 50) + `the ending"}`
-	id := askToPublish(t, host, args)
+	id := pendingPublication(t, host, args)
 
 	fromModel := openBrowser(t, d.URL+"/dashboard#"+id)
 	fromModel.see(".login", "one-time link")
@@ -80,7 +80,7 @@ func TestPageOverviewAndActivity(t *testing.T) {
 		host.Call("docs__read", fmt.Sprintf(`{"page":%d}`, i))
 	}
 	s.Stdio().Call("docs__purge", `{"why":"`+pageMarkup+`"}`)
-	first, second := askToPublish(t, host, `{"page":1}`), askToPublish(t, host, `{"page":2}`)
+	first, second := pendingPublication(t, host, `{"page":1}`), pendingPublication(t, host, `{"page":2}`)
 	tab.count(".request", "2")
 	tab.see("#total-allowed", "200")
 	tab.see(".health", "docs", "Ready")
@@ -91,7 +91,6 @@ func TestPageOverviewAndActivity(t *testing.T) {
 	s.OK("approve", second, "--for", "1h")
 	tab.see("main", "Grants in force", "Granted by")
 	s.OK("revoke", second)
-	first = askToPublish(t, host, `{"page":1}`)
 	tab.see("[data-id="+second+"]", "Revoked")
 	tab.shoot("overview")
 	tab.click("[data-id=" + first + "] .deny")
@@ -103,7 +102,8 @@ func TestPageOverviewAndActivity(t *testing.T) {
 	tab.see(".feed", "pinned")
 	harness.Equal(t, "calls of docs:read", strings.Count(tab.eval(browserTexts(".entry .good")), "Allow"), 200)
 	tab.press("/")
-	tab.press("planted")
+	harness.Equal(t, "focus", tab.eval("document.activeElement.name"), "text")
+	tab.enter("[name=text]", "planted")
 	tab.count(".entry", "1")
 	tab.click(".toggle")
 	tab.see(".detail", pageMarkup, "deny:mcp_tool", "refused")
@@ -176,7 +176,7 @@ func TestPageBehindRoundRobinReplicas(t *testing.T) {
 	for i := range 400 {
 		hosts[i%2].Call("docs__read", `{}`)
 	}
-	id := askToPublish(t, hosts[0], `{}`)
+	id := pendingPublication(t, hosts[0], `{}`)
 
 	tab := openBrowser(t, balancer.URL+"/gateway/dashboard#"+id)
 	tab.enter("#secret", userToken+"\r")

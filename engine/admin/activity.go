@@ -21,6 +21,7 @@ const (
 	maxPage     = 1000
 	// maxBuckets is far more than a chart can draw.
 	maxBuckets = 2000
+	maxSpan    = 10 * 366 * 24 * time.Hour
 )
 
 // logIdentity names a state directory's audit log. Replicas may each have their own or share one,
@@ -150,7 +151,7 @@ func (a *api) counts(r *request) (reply counts, err error) {
 		step, _ = time.ParseDuration(text)
 	}
 	q.require(step >= time.Second && step%time.Second == 0, "step", "whole seconds, such as 30s or 1h")
-	q.require(since.Before(until), "since", "before until")
+	q.require(since.Before(until) && until.Sub(since) <= maxSpan, "since", "before until, by ten years at most")
 	q.require(until.Sub(since)/maxBuckets <= step, "step", "long enough for "+strconv.Itoa(maxBuckets)+" to cover the time asked for")
 	if err := q.finish(); err != nil {
 		return reply, err

@@ -125,7 +125,7 @@ const noCalls = () => empty('No calls yet', 'Calls appear here as hosts make the
 
 export function latestCalls({ signal }) {
   const feed = new Feed({}, 60, signal);
-  const { element, draw, isOpen } = feedTable(feed, { most: 8, opened() {}, nothing: noCalls });
+  const { element, draw, isOpen } = feedTable(feed, { most: 6, opened() {}, nothing: noCalls });
   poll(signal, 2000, () => isOpen() || feed.newer().then(draw));
   return panel('Latest activity', h('a', { href: '#activity' }, 'All activity'), element);
 }

@@ -12,7 +12,7 @@ import { upstreamsPanel, upstreamsView } from './upstreams.js';
 
 const overviewView = view => [
   h('div.columns', null,
-    h('div.stack', null, approvalsPanel(view), grantsPanel(view)),
+    h('div.stack.tall', null, approvalsPanel(view), grantsPanel(view)),
     h('div.stack', null, chartPanel(view), upstreamsPanel(view))),
   latestCalls(view),
 ];

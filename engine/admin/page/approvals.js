@@ -8,6 +8,9 @@ const states = {
   denied: ['bad', 'Denied'], revoked: ['plain', 'Revoked'], expired: ['plain', 'Expired'], gone: ['plain', 'No longer on record'],
 };
 
+// These can still be used, revoked or outlived.
+const inForce = ['approved', 'granted', 'denied'];
+
 const subjectLine = subject => h('div.subject', null,
   muted([subject.scope, subject.action, subject.recursive && 'recursively'].filter(Boolean).join(' ')), block(subject.value));
 
@@ -38,7 +41,7 @@ function controls(request, act) {
 }
 
 function verdict(status, act) {
-  const lasting = ['approved', 'granted', 'denied'].includes(status.state);
+  const lasting = inForce.includes(status.state);
   return h('div.actions', null,
     h('p.verdict', null, states[status.state]?.[1], status.by && ` by ${status.by}`, status.reason && `: ${status.reason}`, '. ',
       lasting && muted(status.state === 'denied' ? 'The same call is refused; that ends ' : 'The model can now repeat the call; that ends ', relative(status.expires), '.')),
@@ -60,9 +63,11 @@ function card(request, refresh) {
     redraw(footer, current, () => (current === 'pending' ? controls(request, act) : verdict(status, act)));
   }
 
-  const update = () => get(`status/${request.id}`).then(show, error => {
-    if (error.status === 404) show({ state: 'gone' });
-  });
+  async function update() {
+    const before = current;
+    const status = await get(`status/${request.id}`).catch(error => error.status === 404 && { state: 'gone' });
+    if (status && current === before) show(status); // or else a decision has overtaken this answer
+  }
 
   async function act(verb, body) {
     // The second press of a double click must not reach the button that has taken the first one's place.
@@ -81,7 +86,7 @@ function card(request, refresh) {
   }
 
   show(request);
-  return { element, update, pending: () => current === 'pending' };
+  return { element, update, pending: () => current === 'pending', inForce: () => inForce.includes(current) };
 }
 
 // A card stays where it is once decided, and new ones go below, so that no other request slides under the pointer.
@@ -95,6 +100,7 @@ export function approvalsPanel({ signal, watch, refresh }) {
     loading = true;
     const waiting = new Set(latest.pending.map(request => request.id));
     for (const [id, known] of cards) if (known.pending() && !waiting.has(id)) known.update();
+    for (const known of [...cards.values()].filter(known => known.inForce()).slice(-10)) known.update();
     const unseen = () => latest.pending.filter(request => !cards.has(request.id));
     const free = room - [...cards.values()].filter(known => known.pending()).length;
     // One that fails to load is tried again at the next poll.

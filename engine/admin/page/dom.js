@@ -78,6 +78,7 @@ export function arrange(parent, nodes) {
 export function block(text) {
   const content = h('pre');
   const more = h('button.more', { type: 'button', click: () => reveal(50_000) });
+  const element = h('div.block', null, content, more);
   let shown = 0;
   function reveal(length) {
     if (text.codePointAt(shown + length - 1) > 0xffff) length++;
@@ -85,11 +86,11 @@ export function block(text) {
       if (i > 0) content.append('\n');
       append(content, [line]);
     });
-    more.hidden = shown >= text.length;
-    fill(more, `Show ${count(text.length - shown, 'more character')}`);
+    if (shown >= text.length) more.remove();
+    else fill(more, `Show ${count(text.length - shown, 'more character')}`);
   }
   reveal(text.slice(0, 1200).split('\n').slice(0, 14).join('\n').length);
-  return h('div.block', null, content, more);
+  return element;
 }
 
 // some draws the first of many items, and a button for more.

@@ -22,16 +22,31 @@ export class Feed {
     return page;
   }
 
-  // newer reads only what is new, since a filter that matches little would otherwise search the whole log each time.
-  async newer() {
-    const from = Math.min(...[...this.logs.values()].map(log => log.readAt));
-    const since = this.logs.size > 0 && from > 0 && new Date(from - overlap).toISOString();
+  // #top reads the newest entries of whichever log answers: those since a time, or a whole page.
+  async #top(since) {
     const page = await this.#fetch({ since });
-    for (const [id, log] of this.logs) if (++log.misses > 40) this.logs.delete(id); // its replica has gone
-    const log = this.logs.get(page.log) ?? { readAt: 0, next: '' };
+    const log = this.#log(page.log);
     if (!since || log.readAt) log.readAt = Date.parse(page.now);
     if (page.next || !since) log.next = page.next ?? '';
-    this.logs.set(page.log, Object.assign(log, { misses: 0 }));
+    log.misses = 0;
+  }
+
+  #log(id) {
+    if (!this.logs.has(id)) this.logs.set(id, { readAt: 0, next: '', misses: 0 });
+    return this.logs.get(id);
+  }
+
+  // #catchUp asks until each log that has come to light has given its first page.
+  async #catchUp() {
+    for (let tries = 4 * this.logs.size; tries > 0 && [...this.logs.values()].some(log => !log.readAt); tries--) await this.#top();
+  }
+
+  // newer reads only what is new, since a filter that matches little would otherwise search the whole log each time.
+  async newer() {
+    for (const [id, log] of this.logs) if (++log.misses > 40) this.logs.delete(id); // its replica has gone
+    const read = [...this.logs.values()].map(log => log.readAt).filter(Boolean);
+    await this.#top(read.length > 0 && new Date(Math.min(...read) - overlap).toISOString());
+    await this.#catchUp();
     this.#trim(this.limit * 2 * this.logs.size);
   }
 
@@ -39,9 +54,10 @@ export class Feed {
     const cursor = this.cursor;
     for (let tries = 4 * this.logs.size; tries > 0 && this.cursor === cursor; tries--) {
       const page = await this.#fetch({ cursor });
-      const log = this.logs.get(page.log);
-      if (log && (page.next ?? '') < log.next) log.next = page.next ?? '';
+      const log = this.#log(page.log);
+      if ((page.next ?? '') < log.next) log.next = page.next ?? '';
     }
+    await this.#catchUp();
   }
 
   // cursor is the oldest place down to which every log has been read. Cursors sort by time.

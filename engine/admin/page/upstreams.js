@@ -40,8 +40,8 @@ export function upstreamsPanel({ watch }) {
 
 const instanceRow = instance => [
   code(instance.namespace), phaseBadge(instance.status), instance.revision ? number(instance.tools) : '', h('span.unbroken', null, instance.revision),
-  [instance.principal && `${instance.principal} · `, muted(instance.place)],
-  [instance.error && h('div.prose.failed', null, block(instance.error)), instance.output && h('div.subject', null, block(instance.output.join('\n'))),
+  h('span.unbroken', null, instance.principal && `${instance.principal} · `, muted(instance.place)),
+  [instance.error && h('div.prose.failed', null, block(instance.error)), instance.output && h('div.output', null, block(instance.output.join('\n'))),
     instance.retry_at && muted('next try ', relative(instance.retry_at))],
 ];
 
