@@ -246,10 +246,10 @@ func TestAdminFeedAndCounts(t *testing.T) {
 	entries := func(query string) harness.JSON { return admin.get("/v1/admin/audit?" + query).Get("entries") }
 	harness.Eventually(t, "all outcomes", func() bool { return len(entries("type=outcome").Items()) == 7 })
 
-	session := url.QueryEscape(entries("decision=deny").Str("0", "session_id"))
+	session := url.QueryEscape(entries("decision=deny").Str("0", "host_session"))
 	for query, want := range map[string]string{
 		"decision=DENY": "docs:purge", "decision=require_approval": "docs:publish", "type=check&tool=docs:pu*": "docs:publish docs:purge",
-		"type=check&session_id=" + session: "docs:publish docs:purge", "principal=nobody": "", "flagged=true": "", "until=1h": "",
+		"type=outcome&session_id=" + session: "docs:publish docs:purge", "principal=nobody": "", "flagged=true": "", "until=1h": "",
 	} {
 		harness.Equal(t, query, strings.Join(entries(query).Each("tool"), " "), want)
 	}

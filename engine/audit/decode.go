@@ -62,6 +62,8 @@ func decodeEntry(line rawjson.Value) (e Entry, meta rawjson.Value) {
 			e.SessionID = v.Str()
 		case "agent_id":
 			e.AgentID = v.Str()
+		case "host_session":
+			e.HostSession = v.Str()
 		case "principal":
 			e.Principal = v.Str()
 		case "tool":
@@ -100,7 +102,7 @@ func decodeEntry(line rawjson.Value) (e Entry, meta rawjson.Value) {
 func decodeSummary(v rawjson.Value) *Summary {
 	return &Summary{
 		Decision: v.Get("decision").Str(), Checks: integer(v.Get("checks")), Scope: v.Get("scope").Str(),
-		Policy: v.Get("policy").Str(), Remote: v.Get("remote").IsTrue(), HostSession: v.Get("host_session").Str(),
+		Policy: v.Get("policy").Str(), Remote: v.Get("remote").IsTrue(),
 		Groups: strs(v.Get("groups")), NameAltered: v.Get("name_altered").IsTrue(),
 	}
 }

@@ -165,6 +165,7 @@ func (e *encoder) describe(c *Call, now time.Time) {
 	h := e.label(e.head[:0], `,"call_id":`, c.ID)
 	e.meta = append(e.meta, h...)
 	h = append(h, e.ids...)
+	h = e.label(h, `,"host_session":`, c.HostSession)
 	h = e.field(h, `,"principal":`, c.Principal, maxLabel)
 	h = append(append(h, `,"tool":`...), e.tool...)
 	h = own(h, `,"config_hash":`, c.ConfigHash)
@@ -226,7 +227,6 @@ func (e *encoder) summary(out []byte, c *Call, checks []Check) []byte {
 	}
 	out = append(append(out, `,"call":{"decision":"`...), decision...)
 	out = strconv.AppendInt(append(out, `","checks":`...), int64(len(checks)), 10)
-	out = e.label(out, `,"host_session":`, c.HostSession)
 	if c.Remote {
 		out = append(out, `,"remote":true`...)
 	}

@@ -16,7 +16,7 @@ type Filter struct {
 	Type         string
 	Tool         string // a pattern on ns:name, in which * spans anything
 	Principal    string
-	SessionID    string
+	SessionID    string // a session_id or a host_session
 	CallID       string
 	Decision     string // a check's own, in any letter case
 	Flagged      bool   // outcomes with findings
@@ -28,6 +28,7 @@ type matcher struct {
 	// needles are in every matching line, and rule most others out before any parsing.
 	needles [][]byte
 	tests   []memberTest
+	session string
 }
 
 type memberTest struct {
@@ -46,7 +47,7 @@ func (f *Filter) matcher() *matcher {
 		need(text)
 		m.tests = append(m.tests, memberTest{name, holds})
 	}
-	for _, exact := range [][2]string{{"call_id", f.CallID}, {"session_id", f.SessionID}, {"principal", f.Principal}, {"type", f.Type}} {
+	for _, exact := range [][2]string{{"call_id", f.CallID}, {"principal", f.Principal}, {"type", f.Type}} {
 		if exact[1] != "" {
 			test(exact[0], exact[1], func(v rawjson.Value) bool { return string(v.Text()) == exact[1] })
 		}
@@ -61,6 +62,8 @@ func (f *Filter) matcher() *matcher {
 	if f.Flagged {
 		test("outcome", "findings", func(v rawjson.Value) bool { return v.Get("findings") != nil })
 	}
+	m.session = f.SessionID
+	need(f.SessionID)
 	need(f.Text)
 	return m
 }
@@ -76,5 +79,6 @@ func (m *matcher) matches(line []byte) bool {
 			return false
 		}
 	}
-	return true
+	return m.session == "" || string(rawjson.Value(line).Get("session_id").Text()) == m.session ||
+		string(rawjson.Value(line).Get("host_session").Text()) == m.session
 }

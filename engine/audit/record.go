@@ -126,18 +126,19 @@ const SchemaVersion = "v1"
 
 // Entry is one line of the log.
 type Entry struct {
-	Version    int       `json:"v"`
-	Timestamp  time.Time `json:"timestamp"`
-	Type       string    `json:"type"`
-	CallID     string    `json:"call_id,omitempty"`
-	SessionID  string    `json:"session_id,omitempty"`
-	AgentID    string    `json:"agent_id,omitempty"`
-	Principal  string    `json:"principal,omitempty"`
-	Tool       string    `json:"tool,omitempty"` // ns:name
-	ConfigHash string    `json:"config_hash,omitempty"`
-	TraceID    string    `json:"trace_id,omitempty"`
-	Transport  string    `json:"transport,omitempty"`
-	DurationMS float64   `json:"duration_ms"`
+	Version     int       `json:"v"`
+	Timestamp   time.Time `json:"timestamp"`
+	Type        string    `json:"type"`
+	CallID      string    `json:"call_id,omitempty"`
+	SessionID   string    `json:"session_id,omitempty"`
+	AgentID     string    `json:"agent_id,omitempty"`
+	HostSession string    `json:"host_session,omitempty"`
+	Principal   string    `json:"principal,omitempty"`
+	Tool        string    `json:"tool,omitempty"` // ns:name
+	ConfigHash  string    `json:"config_hash,omitempty"`
+	TraceID     string    `json:"trace_id,omitempty"`
+	Transport   string    `json:"transport,omitempty"`
+	DurationMS  float64   `json:"duration_ms"`
 
 	Call    *Summary          `json:"call,omitempty"` // on a call's first check
 	Result  *Result           `json:"result,omitempty"`
@@ -156,13 +157,12 @@ type Entry struct {
 
 // Summary is what holds for all the checks of a call.
 type Summary struct {
-	Decision    string   `json:"decision"` // the strictest of them
-	Checks      int      `json:"checks"`
-	Policy      string   `json:"policy,omitempty"` // what the rules decided, where it is not Decision
-	Scope       string   `json:"scope,omitempty"`  // where it is not the first check's
-	Groups      []string `json:"groups,omitempty"`
-	HostSession string   `json:"host_session,omitempty"`
-	Remote      bool     `json:"remote,omitzero"`
+	Decision string   `json:"decision"` // the strictest of them
+	Checks   int      `json:"checks"`
+	Policy   string   `json:"policy,omitempty"` // what the rules decided, where it is not Decision
+	Scope    string   `json:"scope,omitempty"`  // where it is not the first check's
+	Groups   []string `json:"groups,omitempty"`
+	Remote   bool     `json:"remote,omitzero"`
 	// NameAltered says that the name, such as a resource's URI, was redacted or cut.
 	NameAltered bool `json:"name_altered,omitzero"`
 }

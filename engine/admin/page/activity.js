@@ -6,6 +6,8 @@ import { Feed } from './feed.js';
 
 const columns = ['Time', 'Decision', 'Tool', 'Subject', 'Caller', 'Outcome'];
 const activityLink = (filter, ...text) => h('a', { href: `#activity?${new URLSearchParams(filter)}` }, text);
+// A host that has no connection of its own is known only by its name and principal.
+const sessionFilter = ({ host_session: connection, session_id: name, principal = '' }) => (connection ? { session_id: connection } : { session_id: name, principal });
 const duration = ms => (ms < 1000 ? `${ms < 10 ? ms.toFixed(1) : Math.round(ms)} ms` : `${(ms / 1000).toFixed(1)} s`);
 
 function summarise(entries) {
@@ -34,7 +36,7 @@ function cells(entries) {
   return [
     decision && decisionBadge(decision), code(clip(first.tool ?? '')),
     telling && [telling.request.action && muted(telling.request.action, ' '), code(clip(subjectOf(telling.request))), more > 0 && muted(` +${more}`)],
-    first.session_id ? Object.assign(activityLink({ session_id: first.session_id }, clip(caller)), { title: 'This session\'s calls' }) : caller,
+    first.session_id ? Object.assign(activityLink(sessionFilter(first), clip(caller)), { title: 'This session\'s calls' }) : caller,
     end && outcomeOf(end),
   ];
 }
@@ -54,7 +56,7 @@ function details(entries) {
     ['Findings', end?.outcome.findings?.join(', ')],
     ...Object.entries(first.fields ?? {}).filter(([name]) => name !== 'approval_id').map(([name, value]) => [name, block(value)]),
     ['Approval', /^ap_[0-9a-f]{32}$/.test(approval) && h('a', { href: `#${approval}` }, code(approval))],
-    ['Session', first.session_id && activityLink({ session_id: first.session_id }, code(first.session_id))],
+    ['Session', first.session_id && activityLink(sessionFilter(first), code(first.host_session ?? first.session_id))],
     ['Call', first.call_id && code(first.call_id)],
     ['Time', code(first.timestamp)],
     ['Config', first.config_hash && code(first.config_hash.slice(0, 12))],
