@@ -2,17 +2,22 @@ package engine
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"vanzik.dev/mcp-gateway/engine/audit"
+	"vanzik.dev/mcp-gateway/engine/catalog"
 	"vanzik.dev/mcp-gateway/engine/guard"
+	"vanzik.dev/mcp-gateway/engine/host"
 	"vanzik.dev/mcp-gateway/engine/policy"
 	"vanzik.dev/mcp-gateway/engine/project"
 	"vanzik.dev/mcp-gateway/engine/wire"
+	"vanzik.dev/mcp-gateway/schema"
 )
 
 // decideLocally is decide, except that with a central server a call needs no local allow.
@@ -44,6 +49,19 @@ func (c *call) consultGuard() step {
 	case c.ctx == nil:
 		return mustWait
 	}
+	d := c.askGuard()
+	r := refusal{decision: d.Decision, rule: d.MatchedRule, reason: d.Reason, approvalID: d.ApprovalID, approvalURL: d.ApprovalURL, inChecks: true}
+	switch d.Decision {
+	case audit.Allow:
+		return next
+	case audit.RequireApproval:
+		r.advice = pendingAdvice(d.ApprovalID, "", d.ApprovalURL)
+	}
+	return c.refuse(r)
+}
+
+// askGuard fills in the verdicts, and returns the one that decides.
+func (c *call) askGuard() audit.Result {
 	c.identify()
 	// An approval in this gateway's own queue means nothing to the server, and would displace the id that it gave.
 	described, presented := c.audit, c.request.Meta.Get(wire.MetaApprovalID).Str()
@@ -64,15 +82,7 @@ func (c *call) consultGuard() step {
 	if i := slices.IndexFunc(answer.Results, func(r audit.Result) bool { return r.ApprovalID != "" }); i >= 0 {
 		c.audit.ApprovalID, c.approved = answer.Results[i].ApprovalID, true
 	}
-	d := answer.Deciding
-	r := refusal{decision: d.Decision, rule: d.MatchedRule, reason: d.Reason, approvalID: d.ApprovalID, approvalURL: d.ApprovalURL, inChecks: true}
-	switch d.Decision {
-	case audit.Allow:
-		return next
-	case audit.RequireApproval:
-		r.advice = pendingAdvice(d.ApprovalID, "", d.ApprovalURL)
-	}
-	return c.refuse(r)
+	return answer.Deciding
 }
 
 // guardRequests returns a request for each check. One more follows for each path that is a link, since
@@ -131,4 +141,20 @@ func (c *call) identity() string {
 	_ = args.Format(jsontext.ReorderRawObjects(true)) // it was valid when it was parsed
 	sum := sha256.Sum256([]byte(digestOf([]string{c.request.Caller.ID, c.route.config.Target, c.subject.Scope, c.subject.ID}) + string(args)))
 	return hex.EncodeToString(sum[:])
+}
+
+// guardLetsWatch reports whether the central server, if there is one, lets the caller read a resource, and so hear of its changes.
+func (g *Gateway) guardLetsWatch(ctx context.Context, snap *snapshot, r *host.Request, entry *catalog.Entry) bool {
+	if snap.guard == nil {
+		return true
+	}
+	c := &call{
+		g: g, request: r, ctx: ctx, start: time.Now(), snap: snap, route: snap.routes[entry.Namespace], judged: new(judged),
+		subject: *NewCall(schema.ScopeResource, entry.ID, nil, r.Caller),
+	}
+	snap.project(&c.subject, &c.judged.Judgement)
+	snap.decideLocally(&c.subject, nil, &c.judged.Judgement)
+	decision := c.askGuard().Decision
+	c.span.End(decision, "")
+	return decision == audit.Allow
 }

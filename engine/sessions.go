@@ -178,7 +178,8 @@ func (g *Gateway) listen(ctx context.Context, r *host.Request) {
 	for uri := range filter.Get("resourceSubscriptions").Elements() {
 		snap := g.settledSnapshot(ctx, r)
 		entry, _ := ws.resource(snap, uri.Str())
-		if entry == nil || len(uris) == host.MaxSubscriptions || slices.Contains(uris, uri.Str()) || snap.mayWatch(r.Caller, entry) != policy.Allow {
+		if entry == nil || len(uris) == host.MaxSubscriptions || slices.Contains(uris, uri.Str()) || snap.mayWatch(r.Caller, entry) != policy.Allow ||
+			!g.guardLetsWatch(ctx, snap, r, entry) {
 			continue
 		}
 		uris = append(uris, uri.Str())
