@@ -39,7 +39,7 @@ func TestExplainStartsNothingAndNamesTheRule(t *testing.T) {
 		`fs:post --flagged`:            "DENY rules.yaml:6",
 		`fs:summary --prompt`:          "ALLOW rules.yaml:4",
 		`fs:file:///x/.env --resource`: "DENY rules.yaml:9",
-		`other:tool`:                   "DENY no line",
+		`other:tool`:                   "DENY built in",
 	} {
 		args := strings.Fields("explain " + line)
 		decision, place, _ := strings.Cut(want, " ")
@@ -54,6 +54,21 @@ func TestExplainStartsNothingAndNamesTheRule(t *testing.T) {
 	}
 	_, err := os.Stat(h.State)
 	harness.Equal(t, "nothing was started or stored", len(fake.PIDs()) == 0 && os.IsNotExist(err), true)
+}
+
+func TestOnlyExplainReadsTheWorkingDirectory(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	fake := h.Fake("s", harness.Tools("t"))
+	h.Write("rules.yaml", harness.AllowAll)
+	h.Env = append(h.Env, "MCP_GATEWAY_CONFIG=")
+	harness.Contains(t, h.OK("explain", "s:t"), "ALLOW")
+	for _, line := range []string{"call s:t", "tools", "search t", "scan", "doctor", "login s"} {
+		result := h.Run(strings.Fields(line)...)
+		harness.Equal(t, "exit status of "+line, result.Code, 1)
+		harness.Contains(t, result.Stderr, "-c gateway.d")
+	}
+	harness.Equal(t, "starts of the server", len(fake.PIDs()), 0)
 }
 
 func TestCallRunsThePipeline(t *testing.T) {

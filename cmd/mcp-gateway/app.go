@@ -70,8 +70,19 @@ func (a *app) source(tryWorkingDir startsNothing) schema.Source {
 
 // load compiles the config for a command that does not report on it. Only errors are told.
 func (a *app) load(tryWorkingDir startsNothing) (*engine.Table, error) {
+	if !tryWorkingDir {
+		a.noteUnusedDir()
+	}
 	table, diagnostics := engine.Load(a.source(tryWorkingDir))
 	return table, diagnostics.Err()
+}
+
+// noteUnusedDir tells someone whose validate has just read the working directory that this command does not.
+func (a *app) noteUnusedDir() {
+	here, used := a.source(true).Path, a.source(false).Path
+	if absolute, _ := filepath.Abs(here); here != used && absolute != used {
+		linef(a.stderr, "mcp-gateway: ./%s is not used unless you name it, with -c %s", here, here)
+	}
 }
 
 func (a *app) caller(table *engine.Table) *schema.Caller {

@@ -22,6 +22,7 @@ func (a *app) doctorCommand() *cobra.Command {
 			if doctor.Wait <= 0 {
 				return misusef("--wait must be longer than 0s")
 			}
+			a.noteUnusedDir()
 			doctor.Source, doctor.Principal = a.source(false), a.principal
 			doctor.Options = a.options(engine.ModeCommand, &logs{Logger: slog.New(slog.DiscardHandler)}) // the report says it all
 			found, err := doctor.Examine(cmd.Context())

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -66,7 +65,11 @@ func printExplanation(w io.Writer, e *engine.Explanation) {
 			decides = "  <- decides the call"
 		}
 		linef(w, "%2d. %s  %s: %s%s", i+1, check.Decision, check.Scope, check.Description, decides)
-		linef(w, "    %s at %s", check.MatchedRule, cmp.Or(check.Source, "no line of the config"))
+		if check.Source == "" {
+			linef(w, "    %s, which is built in", check.MatchedRule)
+		} else {
+			linef(w, "    %s at %s", check.MatchedRule, check.Source)
+		}
 		if check.Decision != policy.Allow && !check.Deciding {
 			linef(w, "    %s", check.Reason)
 		}

@@ -75,9 +75,10 @@ func (a *app) printTools(tools []engine.Tool) {
 }
 
 func (a *app) printCost(cost engine.Cost) {
-	rows, tools, withheld := [][]string{{"UPSTREAM", "STATUS", "TOOLS", "DENIED", "QUARANTINED", "TOKENS"}}, 0, 0
+	rows := [][]string{{"UPSTREAM", "STATUS", "TOOLS", "DENIED", "QUARANTINED", "TOKENS"}}
+	var tools, denied, withheld int
 	for _, u := range cost.Upstreams {
-		tools, withheld = tools+u.Tools, withheld+u.Quarantined
+		tools, denied, withheld = tools+u.Tools, denied+u.Denied, withheld+u.Quarantined
 		rows = append(rows, []string{
 			u.Namespace, string(u.Phase), strconv.Itoa(u.Tools), strconv.Itoa(u.Denied), strconv.Itoa(u.Quarantined), strconv.Itoa(u.Tokens),
 		})
@@ -90,6 +91,9 @@ func (a *app) printCost(cost engine.Cost) {
 	linef(a.stdout, "%s, about %d tokens", count(tools, "tool"), cost.Tokens)
 	if cost.Searching {
 		linef(a.stdout, "a host gets the search tools in their place, about %d tokens", cost.ListedTokens)
+	}
+	if denied > 0 {
+		linef(a.stdout, "what no rule could allow is not listed; for the reason, run: %s", a.commandLine("explain", "NS:TOOL"))
 	}
 	if withheld > 0 {
 		linef(a.stdout, "for what is quarantined, run: %s", a.commandLine("scan"))
