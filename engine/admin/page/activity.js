@@ -16,9 +16,14 @@ function summarise(entries) {
   const checks = all.slice(Math.max(all.findLastIndex(check => check.call), 0));
   const decision = checks[0]?.call?.decision ?? checks.at(-1)?.result.decision;
   const projected = checks.filter(check => !check.request.scope.startsWith('mcp_'));
-  const telling = projected.find(check => check.result.decision === decision) ?? projected[0];
+  const deciding = projected.filter(check => check.result.decision === decision);
+  const telling = deciding.find(check => check.request.action !== 'read') ?? deciding[0] ?? projected[0];
   return { first: entries[0], checks: all, decision, telling, more: projected.length - 1, end: entries.findLast(entry => entry.outcome) };
 }
+
+// The meta has each argument as text, so numbers keep their digits.
+const argumentsOf = checks => Object.entries(checks[0]?.request.meta ?? {})
+  .filter(([name]) => name.startsWith('arg_')).map(([name, value]) => [name.slice(4), value]);
 
 function outcomeOf({ outcome, duration_ms: ms }) {
   const status = outcome.status.replace('_', ' ');
@@ -27,7 +32,7 @@ function outcomeOf({ outcome, duration_ms: ms }) {
 }
 
 function cells(entries) {
-  const { first, decision, telling, more, end } = summarise(entries);
+  const { first, checks, decision, telling, more, end } = summarise(entries);
   const caller = [first.principal, first.agent_id?.replace(/^mcp-gateway:/, '')].filter(Boolean).join(' · ');
   if (!decision && !end) {
     const { status, tool, reason, error, by } = first.fields ?? {};
@@ -35,7 +40,8 @@ function cells(entries) {
   }
   return [
     decision && decisionBadge(decision), code(clip(first.tool ?? '')),
-    telling && [telling.request.action && muted(telling.request.action, ' '), code(clip(subjectOf(telling.request))), more > 0 && muted(` +${more}`)],
+    telling ? [telling.request.action && muted(telling.request.action, ' '), code(clip(subjectOf(telling.request))), more > 0 && muted(` +${more}`)]
+      : h('code.muted', null, clip(argumentsOf(checks).map(pair => pair.join(': ')).join(', '))),
     first.session_id ? Object.assign(activityLink(sessionFilter(first), clip(caller)), { title: 'This session\'s calls' }) : caller,
     end && outcomeOf(end),
   ];
@@ -47,11 +53,11 @@ const checkLine = ({ request, result }) => h('div.check', null, decisionBadge(re
 
 function details(entries) {
   const { first, checks, end } = summarise(entries);
-  const args = Object.entries(checks[0]?.request.meta ?? {}).filter(([name]) => name.startsWith('arg_'));
+  const args = argumentsOf(checks);
   const approval = checks.findLast(check => check.result.approval_id)?.result.approval_id ?? first.fields?.approval_id;
   return facts([
     ['Checks', checks.length && some(checks, checkLine)],
-    ['Arguments', args.length && some(args, ([name, value]) => h('div.subject', null, h('code.muted', null, name.slice(4)), block(value)))],
+    ['Arguments', args.length && some(args, ([name, value]) => h('div.subject', null, h('code.muted', null, name), block(value)))],
     ['Outcome', end && [end.outcome.status, end.outcome.result_bytes && `, ${count(end.outcome.result_bytes, 'byte')}`, end.outcome.detail && block(end.outcome.detail)]],
     ['Findings', end?.outcome.findings?.join(', ')],
     ...Object.entries(first.fields ?? {}).filter(([name]) => name !== 'approval_id').map(([name, value]) => [name, block(value)]),
