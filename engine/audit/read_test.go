@@ -220,7 +220,7 @@ func TestCallComesBackAsItWent(t *testing.T) {
 	noError(t, l.Close())
 	got := calls(t, o.StateDir)[0]
 	c.Start, checks[0].Command, checks[1].Command = got.Start, "fs:read_file", "fs:read_file"
-	if want := (&Recorded{Call: *c, Decision: Deny, Checks: checks}); !reflect.DeepEqual(got, want) {
+	if want := (&Recorded{Call: *c, Decision: Deny, Checks: checks, Chain: got.Chain}); got.Chain == "" || !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
 	}
 }
