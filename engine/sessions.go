@@ -128,7 +128,7 @@ func (c *call) subscribe(ctx context.Context) {
 	var err error
 	if len(session.State().Subscriptions) >= host.MaxSubscriptions {
 		err = fmt.Errorf("the session already has %d subscriptions", host.MaxSubscriptions)
-	} else if !c.route.Listing.Capabilities.Get("resources").Get("subscribe").IsTrue() {
+	} else if !c.route.Listing.OffersSubscriptions() {
 		err = errors.New("it does not offer subscriptions")
 	} else if err = session.Change(func(s *host.State) { s.Subscriptions = append(without(s.Subscriptions, uri), uri) }); err == nil {
 		if err = c.g.syncSubscriptions(ctx, c.route.server); err != nil {
@@ -180,6 +180,9 @@ func (g *Gateway) listen(ctx context.Context, r *host.Request) {
 		entry, _ := ws.resource(snap, uri.Str())
 		if entry == nil || len(uris) == host.MaxSubscriptions || slices.Contains(uris, uri.Str()) || snap.mayWatch(r.Caller, entry) != policy.Allow ||
 			!g.guardLetsWatch(ctx, snap, r, entry) {
+			continue
+		}
+		if listing := snap.routes[entry.Namespace].listing(); listing != nil && !listing.OffersSubscriptions() {
 			continue
 		}
 		uris = append(uris, uri.Str())

@@ -155,6 +155,26 @@ func TestResultsAreShapedForTheHostsRevision(t *testing.T) {
 	harness.Lacks(t, visit, "elicitationId")
 }
 
+func TestALegacyHostIsAskedForWhatAModernServerRequires(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	up := h.Fake("up", modernScript(harness.Tool{Name: "visit", Result: `{"resultType":"input_required","requestState":"theirs","inputRequests":` +
+		`{"q":{"method":"elicitation/create","params":{"mode":"url","message":"Sign in","url":"https://login.example/"}}}}`}))
+	h.Write("rules.yaml", harness.AllowAll)
+	host := h.StdioAs(harness.Host{Capabilities: anyFeature})
+	call := host.Begin("tools/call", `{"name":"up__visit","requestState":"made up","inputResponses":{"q":{"action":"accept"}}}`)
+	question := host.Await("elicitation/create")
+	harness.Equal(t, "it has the id that its era requires", question.Str("params", "elicitationId") != "", true)
+	host.Send(fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"result":{"action":"decline"}}`, question.Get("id")))
+	again := up.Await("tools/call", 2).Get("params")
+	harness.Equal(t, "the second round", again.Get("requestState")+again.Get("inputResponses"), `"theirs"{"q":{"action":"decline"}}`)
+	harness.Lacks(t, up.Calls()[0], "made up", "inputResponses")
+
+	unanswered := host.Await("elicitation/create")
+	call.Cancel()
+	harness.Equal(t, "the question that is withdrawn", host.Await("notifications/cancelled").Get("params", "requestId"), unanswered.Get("id"))
+}
+
 func TestMirroredHeadersAreMadeForAModernServer(t *testing.T) {
 	t.Parallel()
 	web := newRemoteServer(t)

@@ -2,10 +2,12 @@ package tests
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"vanzik.dev/mcp-gateway/tests/harness"
@@ -122,6 +124,22 @@ func TestAnUpstreamAddedRightAfterTheStartIsAnnounced(t *testing.T) {
 	h.Fake("b", harness.Tools("two"))
 	harness.Eventually(t, "the announcement", func() bool { return len(host.Received(toolsChanged)) > before })
 	host.AwaitTools("a__one", "b__two")
+}
+
+func TestSIGHUPForcesAReload(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("there is no SIGHUP")
+	}
+	t.Parallel()
+	h := harness.New(t)
+	up := h.Fake("up", harness.Tools("echo"))
+	h.Write("rules.yaml", harness.AllowAll)
+	host := h.Stdio()
+	host.AwaitTools("up__echo")
+	host.Signal(syscall.SIGHUP)
+	host.AwaitLog("the config was reloaded")
+	harness.Equal(t, "a call", host.Call("up__echo", `{}`).OK(), true)
+	harness.Equal(t, "processes", len(up.PIDs()), 1)
 }
 
 func TestABrokenEditKeepsTheLastGoodTable(t *testing.T) {

@@ -134,6 +134,21 @@ func TestASubscriptionIsSharedAndOutlastsARestart(t *testing.T) {
 	up.Await("resources/unsubscribe", 1)
 }
 
+func TestAListenStreamPromisesOnlyWhatItGetsAndEndsInGoodOrder(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	script := libraryScript("up", "doc://a")
+	script.Results["initialize"] = `{"protocolVersion":"2025-11-25","capabilities":{"resources":{}}}`
+	h.Fake("up", script)
+	h.Write("rules.yaml", harness.AllowAll)
+	host := h.StdioAs(harness.Host{Revision: harness.Modern})
+	harness.Equal(t, "a read", readResource(host, "doc://a").OK(), true)
+	listening := host.Begin("subscriptions/listen", `{"notifications":{"promptsListChanged":true,"resourceSubscriptions":["doc://a"]}}`)
+	harness.Equal(t, "what is honoured", host.Await("notifications/subscriptions/acknowledged").Get("params", "notifications"), `{"promptsListChanged":true}`)
+	harness.Must(t, host.Stdin.Close())
+	harness.Equal(t, "its last message", listening.Wait().Get("result", "_meta", "io.modelcontextprotocol/subscriptionId"), listening.ID)
+}
+
 func TestEveryExposedNameIsValidAndReachesItsTool(t *testing.T) {
 	t.Parallel()
 	long := strings.Repeat("long", 20)

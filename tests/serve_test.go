@@ -181,6 +181,24 @@ func TestAHostThatDoesNotReadHoldsNobodyUp(t *testing.T) {
 	harness.Equal(t, "exit status", server.Stop(), 0)
 }
 
+func TestALegacyHostThatHangsUpDoesNotCancel(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	up := h.Fake("up", harness.Script{Tools: []harness.Tool{{
+		Name: "slow", Hold: true, Send: []string{`{"jsonrpc":"2.0","method":"notifications/message","params":{"level":"info","data":"begun"}}`},
+	}}})
+	h.Write("rules.yaml", "http: {anonymous: true}\n"+harness.AllowAll)
+	server := h.Serve()
+	host := server.Connect(harness.Legacy, "")
+	stream, err := server.Open(t.Context(), "POST", "/mcp", callFrame(`"left"`, `{"name":"up__slow"}`), host.Headers("")...)
+	harness.Must(t, err)
+	harness.Equal(t, "buffering by proxies", stream.Header.Get("X-Accel-Buffering"), "no")
+	harness.Must(t, stream.Body.Close())
+	up.Release()
+	harness.Equal(t, "a later call", host.Call("up__slow", `{}`).OK(), true)
+	harness.Equal(t, "cancellations", len(up.Seen("notifications/cancelled")), 0)
+}
+
 func TestServeDrainsOnSIGTERM(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("there is no SIGTERM")

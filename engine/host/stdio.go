@@ -43,13 +43,10 @@ func ServeStdio(ctx context.Context, backend Backend, caller *schema.Caller, in 
 	var err error
 	select {
 	case <-ctx.Done():
+		c.endListening()
 	case err = <-ended:
 		c.peer.hangUp()
-		for _, r := range c.peer.requests() {
-			if r.Method == wire.Listen {
-				r.cancel(nil)
-			}
-		}
+		c.endListening()
 		grace, cancel := context.WithTimeout(ctx, hangUpGrace)
 		defer cancel()
 		select {
@@ -65,6 +62,14 @@ func ServeStdio(ctx context.Context, backend Backend, caller *schema.Caller, in 
 type stdioConn struct {
 	sender
 	outbox *wire.Outbox
+}
+
+func (c *stdioConn) endListening() {
+	for _, r := range c.peer.requests() {
+		if r.Method == wire.Listen {
+			listenOutlet{r}.finish(nil, nil)
+		}
+	}
 }
 
 // read does each request's work itself, up to the write to its upstream. Requests that

@@ -33,6 +33,11 @@ type Listing struct {
 	edition uint64
 }
 
+// OffersSubscriptions reports whether the server tells of changes to single resources.
+func (l *Listing) OffersSubscriptions() bool {
+	return l.Capabilities.Get("resources").Get("subscribe").IsTrue()
+}
+
 // change is a set of things that must be fetched or set up again.
 type change uint32
 
