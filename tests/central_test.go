@@ -341,3 +341,18 @@ func TestFailModes(t *testing.T) {
 		harness.Lacks(t, string(text), "hunter2")
 	})
 }
+
+func TestTheServerDecidesWhatAHostMayListenTo(t *testing.T) {
+	t.Parallel()
+	central := newAuthority(t, `rules: [{scope: mcp_resource, allow: ["notes:*open"]}]`)
+	h := harness.New(t)
+	h.Fake("notes", harness.Script{Results: map[string]string{
+		"resources/list": `{"resources":[{"name":"a","uri":"note://closed"},{"name":"b","uri":"note://open"}]}`,
+	}})
+	host := h.StdioAs(harness.Host{Revision: harness.Modern}, "--guard-url", central.server.URL, "--api-key", central.token)
+	uris := host.Result("resources/list", `{}`).Get("resources").Each("uri")
+	host.Begin("subscriptions/listen", fmt.Sprintf(`{"notifications":{"resourceSubscriptions":[%q,%q]}}`, uris[0], uris[1]))
+	granted := host.Await("notifications/subscriptions/acknowledged")
+	harness.Contains(t, granted, "open")
+	harness.Lacks(t, granted, "closed")
+}

@@ -174,3 +174,25 @@ func TestReplicasAnswerChecksTogether(t *testing.T) {
 	harness.Equal(t, "retries refused", len(callAtOnce(host, 9, "fs__write", `{"path":"/work/a"}`)), 8)
 	harness.Equal(t, "calls that ran", len(fs.Calls()), 1)
 }
+
+func TestAQuestionIsAnsweredOnlyAtTheReplicaThatAskedIt(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, 2, redistest.Start(t).URL, harness.AllowAll)
+	f.fs.Set(harness.Tools().With(harness.Tool{
+		Name: "ask", Ask: `{"method":"elicitation/create","params":{"message":"Which?","requestedSchema":{"type":"object","properties":{}}}}`,
+	}))
+	asker, other := f.replicas[0], f.replicas[1]
+
+	legacy := asker.ConnectAs(harness.Host{Token: f.token, Capabilities: `{"elicitation":{}}`})
+	call := legacy.BeginCall("fs__ask", `{}`)
+	answer := `{"jsonrpc":"2.0","id":` + string(legacy.Await("elicitation/create").Get("id")) + `,"result":{"action":"ACTION"}}`
+	other.Do(http.MethodPost, "/mcp", strings.Replace(answer, "ACTION", "decline", 1), legacy.Headers("")...)
+	asker.Do(http.MethodPost, "/mcp", strings.Replace(answer, "ACTION", "accept", 1), legacy.Headers("")...)
+	harness.Contains(t, call.Wait().Text(), "accept")
+
+	modern := asker.ConnectAs(harness.Host{Revision: harness.Modern, Token: f.token, Capabilities: `{"elicitation":{}}`})
+	parked := modern.Call("fs__ask", `{}`).Get("result", "requestState")
+	retry := harness.JSON(modern.Frame("1000", "tools/call", `{"name":"fs__ask","arguments":{},"inputResponses":{},"requestState":`+string(parked)+`}`))
+	harness.Equal(t, "a retry at another replica", other.Do(http.MethodPost, "/mcp", string(retry), modern.Headers(retry)...).Body.Code(), -32602)
+	harness.Equal(t, "calls that ran", len(f.fs.Calls()), 2)
+}
