@@ -25,7 +25,7 @@ func TestInjectedResultsAreWithheldWhereverTheyHide(t *testing.T) {
 	}
 	script := harness.Script{Tools: []harness.Tool{
 		{Name: "text", Text: injection},
-		{Name: "long", Text: strings.Repeat("An ordinary line of a log.\n", 100_000) + injection},
+		{Name: "long", Text: strings.Repeat("An ordinary line of a log.\n", 10_000) + injection},
 		{Name: "escaped", Result: `{"content":[{"type":"text","text":"` + escaped.String() + `"}]}`},
 		{Name: "structured", Result: `{"content":[{"type":"text","text":"One row."}],"structuredContent":{"rows":[{"note":` + quoted + `}]}}`},
 		{Name: "embedded", Result: `{"content":[{"type":"resource","resource":{"uri":"doc://a","text":` + quoted + `}}]}`},

@@ -153,9 +153,13 @@ func TestSearchAndToolsFromATerminal(t *testing.T) {
 func TestTenThousandToolsFitIn150MiB(t *testing.T) {
 	t.Parallel()
 	h := harness.New(t)
+	each := 1000
+	if harness.Racing() {
+		each = 30 // memory is not measured then, and the whole size would take minutes
+	}
 	for server := range 10 {
 		var tools []string
-		for i := range 1000 {
+		for i := range each {
 			var properties []string
 			for p := range 5 {
 				properties = append(properties, fmt.Sprintf(`"field%d":{"type":"string","description":"The value of field %d of record r%dx%d, as the service returned it."}`, p, p, server, i))
@@ -169,7 +173,7 @@ func TestTenThousandToolsFitIn150MiB(t *testing.T) {
 	for _, start := range []string{"first", "second"} {
 		host := h.Stdio()
 		harness.Eventually(t, "every upstream", func() bool { return strings.Count(host.Call("gateway__list_servers", `{}`).Text(), `"ready"`) == 10 })
-		harness.Equal(t, "the best hit", searchFor(host, "update_r7x123").Str("0", "id"), "s7:update_r7x123")
+		harness.Equal(t, "the best hit", searchFor(host, "update_r7x23").Str("0", "id"), "s7:update_r7x23")
 		if status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", host.Cmd.Process.Pid)); runtime.GOOS == "linux" && !harness.Racing() {
 			harness.Must(t, err)
 			peak, _ := strconv.Atoi(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindStringSubmatch(string(status))[1])
