@@ -53,7 +53,11 @@ func (c *call) consultGuard() step {
 	r := refusal{decision: d.Decision, rule: d.MatchedRule, reason: d.Reason, approvalID: d.ApprovalID, approvalURL: d.ApprovalURL, inChecks: true}
 	switch d.Decision {
 	case audit.Allow:
-		return next
+		_, stopped := c.rejudge(c.ctx, c.approval != nil) // the local rules may have changed during the wait
+		if stopped == nil {
+			return next
+		}
+		r = *stopped
 	case audit.RequireApproval:
 		r.advice = pendingAdvice(d.ApprovalID, "", d.ApprovalURL)
 	}

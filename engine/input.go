@@ -9,9 +9,7 @@ import (
 	"time"
 
 	"vanzik.dev/mcp-gateway/engine/audit"
-	"vanzik.dev/mcp-gateway/engine/catalog"
 	"vanzik.dev/mcp-gateway/engine/host"
-	"vanzik.dev/mcp-gateway/engine/policy"
 	"vanzik.dev/mcp-gateway/engine/rawjson"
 	"vanzik.dev/mcp-gateway/engine/upstream"
 	"vanzik.dev/mcp-gateway/engine/wire"
@@ -201,7 +199,7 @@ func (c *call) repeat(ctx context.Context, responses, state rawjson.Value) {
 func (c *call) repeatWithFreshHeaders(ctx context.Context) {
 	patience := time.After(c.route.config.StartTimeout)
 	for {
-		snap := c.ws.current.Load()
+		snap := c.latest()
 		if snap.routes[c.entry.Namespace].listing() != c.route.Listing {
 			break
 		}
@@ -214,34 +212,4 @@ func (c *call) repeatWithFreshHeaders(ctx context.Context) {
 		break
 	}
 	c.repeat(ctx, c.first.Params.Get("inputResponses"), c.first.Params.Get("requestState"))
-}
-
-// stillAllowed judges a call again, on the current snapshot, before its upstream is given more to go on.
-func (c *call) stillAllowed(ctx context.Context) (*catalog.Entry, *refusal) {
-	snap := c.ws.current.Load()
-	stopped := func(rule, reason string) (*catalog.Entry, *refusal) {
-		return nil, &refusal{ran: true, rule: rule, reason: "the call was stopped part-way, and may have had an effect: " + reason}
-	}
-	entry := c.entry
-	if _, routed := snap.routes[entry.Namespace]; !routed {
-		return entry, nil // a removed upstream finishes its calls, and its rules may have gone with it
-	}
-	if c.kind != catalog.Resource {
-		if current := snap.catalog.Find(c.kind, []byte(entry.ID)); current != nil {
-			entry = current
-		}
-	}
-	if entry.Withheld() {
-		return stopped("deny:quarantine", entry.Reason())
-	}
-	history, err := c.g.history(ctx, snap.Table, c.request.Caller.ID)
-	if err != nil {
-		return stopped(storeRefusal.rule, storeRefusal.reason)
-	}
-	var j Judgement
-	snap.project(&c.subject, &j)
-	if snap.decideLocally(&c.subject, history, &j); j.Decision == policy.Deny || j.Decision == policy.RequireApproval && !c.approved {
-		return stopped(j.Deciding.MatchedRule, j.Deciding.Reason)
-	}
-	return entry, nil
 }

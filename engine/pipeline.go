@@ -78,6 +78,7 @@ type call struct {
 	route   route
 	subject project.Call
 	judged  *judged
+	past    *pastBeforeCall // nil unless a rule reads the history
 
 	// What it has already waited for.
 	waited                   time.Duration
@@ -284,7 +285,12 @@ func (c *call) decide() step {
 	if err != nil {
 		return c.refuseForStore(err)
 	}
-	if c.snap.decideLocally(&c.subject, c.pastOf(history), &c.judged.Judgement); c.judged.Decision == policy.Deny {
+	history = c.pastOf(history)
+	if past, ok := history.(store.History); ok {
+		c.past = &pastBeforeCall{History: past, id: c.subject.ID}
+		history = c.past
+	}
+	if c.snap.decideLocally(&c.subject, history, &c.judged.Judgement); c.judged.Decision == policy.Deny {
 		return c.refuseByPolicy()
 	}
 	return next
