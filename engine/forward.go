@@ -175,7 +175,7 @@ func (c *call) recordOutcome(outcome audit.Outcome) {
 
 // Fail tells the host why there is no result, and whether the call may have run.
 func (c *call) Fail(failure *upstream.Failure) {
-	namespace, why := c.entry.Namespace, c.snap.Redactor.Text(failure.Error())
+	namespace, why := c.entry.Namespace, c.snap.describeFailure(c.entry.Namespace, failure)
 	notRun := failure.NotRun && c.roundsSent() == 1
 	effect := "The call may have run: check its effect before repeating it."
 	if notRun {

@@ -32,10 +32,13 @@ type question struct {
 // permitted returns the error for a question that the upstream's settings do not let it ask.
 func (q question) permitted(namespace string, u *schema.Upstream) *wire.Frame {
 	feature := wire.Capability(q.method)
+	if feature == "" { // the method is then the server's own text
+		return new(wire.Errorf(wire.CodeMethodNotFound, "the gateway does not route the kind of request that upstream %s made", namespace))
+	}
 	if slices.Contains(u.ClientFeatures, schema.ClientFeature(feature)) {
 		return nil
 	}
-	return new(wire.Errorf(wire.CodeMethodNotFound, "%.60q is not among the client_features of upstream %s", q.method, namespace))
+	return new(wire.Errorf(wire.CodeMethodNotFound, "%q is not among the client_features of upstream %s", q.method, namespace))
 }
 
 // askAside runs ask on a goroutine and gives its reply to answer, unless withdraw is called first.
@@ -116,7 +119,7 @@ func (c *call) stop(r refusal) {
 	c.request.Reply(r.frame(c.request.Method), nil)
 }
 
-// supplyInput deals with a modern server's input_required. A modern host gets it as it is, and comes back through
+// supplyInput deals with a modern server's input_required. A modern host gets its questions, and comes back through
 // the stages. For any other, and where that would need a second approval, the gateway asks and repeats the call itself.
 func (c *call) supplyInput(ctx context.Context, f wire.Frame) {
 	fail := func(format string, args ...any) {
@@ -139,9 +142,7 @@ func (c *call) supplyInput(ctx context.Context, f wire.Frame) {
 	state := f.Result.Get("requestState")
 	if c.request.Client.Revision.Modern() && !c.approved && !host.IsOwnState(state) && c.roundsSent() == 1 {
 		c.finish(audit.Outcome{Status: wire.ResultInputRequired, ResultBytes: len(f.Result)})
-		// Nothing else in it has been scanned.
-		f.Result = rawjson.Object(rawjson.F("resultType", f.Result.Get("resultType")),
-			rawjson.F("inputRequests", f.Result.Get("inputRequests")), rawjson.F("requestState", state), rawjson.F("_meta", f.Result.Get("_meta")))
+		f.Result = screenedInput(keys, questions, state)
 		c.request.Relay(f, host.Origin{Revision: c.conn.Revision()}, nil)
 		return
 	}
@@ -169,6 +170,21 @@ func (c *call) supplyInput(ctx context.Context, f wire.Frame) {
 	} else {
 		c.repeat(ctx, rawjson.Object(responses...), state)
 	}
+}
+
+// screenedInput returns an input_required result of the questions alone, since nothing beside them has been scanned.
+func screenedInput(keys []string, questions []question, state rawjson.Value) rawjson.Value {
+	var requests rawjson.Value
+	fields := make([]rawjson.Field, len(questions))
+	for i, q := range questions {
+		fields[i] = rawjson.F(keys[i], rawjson.Object(rawjson.F("method", rawjson.String(q.method)), rawjson.F("params", q.params)))
+	}
+	if len(fields) > 0 {
+		requests = rawjson.Object(fields...)
+	}
+	return rawjson.Object(
+		rawjson.F("resultType", rawjson.String(wire.ResultInputRequired)), rawjson.F("inputRequests", requests), rawjson.F("requestState", state),
+	)
 }
 
 // refuseInput ends a call whose server asked for what it may not.

@@ -140,7 +140,7 @@ func (c *call) auditRefusal(err error) refusal {
 }
 
 func (c *call) refuseAsDown(namespace string, err error) step {
-	reason := c.snap.Redactor.Text(err.Error())
+	reason := c.snap.describeFailure(namespace, err)
 	if len(c.judged.Checks) > 0 {
 		c.recordRefusal(c.auditChecks(), c.judged.Decision.String(), "the upstream is down: "+reason)
 	}

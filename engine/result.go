@@ -48,6 +48,11 @@ func (c *call) Reply(f *wire.Frame, batch *wire.Batch) {
 	case code == wire.CodeHeaderMismatch && modern && c.roundsSent() == 1:
 		c.g.aside(c.request, c.repeatWithFreshHeaders)
 		return
+	case code == wire.CodeLegacyURLRequired: // it is an elicitation in the form of an error
+		if refusal := (question{method: wire.Elicit}).permitted(c.subject.Namespace, c.route.config); refusal != nil {
+			c.refuseInput(*refusal)
+			return
+		}
 	case code == wire.CodeMethodNotFound && c.completing():
 		f = &wire.Frame{Result: rawjson.Value(`{"completion":{"values":[]}}`)} // the gateway advertises completion for all
 	}
@@ -124,6 +129,19 @@ func (g *Gateway) weigh(ctx context.Context, table *Table, u *schema.Upstream, i
 	g.telemetry.Finding("result", report.Level.String())
 	g.log.Warn("scanning flagged a server's text", "tool", id, "score", report.Score, "rules", strings.Join(report.Rules(), ","), "withheld", withhold)
 	return report, withhold, err
+}
+
+// describeFailure returns an upstream's failure as a model may read it. An error that the server sent is its own text.
+func (t *Table) describeFailure(namespace string, err error) string {
+	text := t.Redactor.Text(err.Error())
+	_, fromServer := errors.AsType[*wire.RemoteError](err)
+	if u := t.Config.Upstreams[namespace]; !fromServer || u != nil && u.Scan.Results == schema.ScanOff {
+		return text
+	}
+	if report := t.scanner.Result(namespace+":", rawjson.String(text)); report.Level != scan.Clean {
+		return fmt.Sprintf("its error is withheld: scanning found signs of prompt injection in it (%s)", strings.Join(report.Rules(), ", "))
+	}
+	return text
 }
 
 // scanQuestion returns the error for a server's question that scanning withholds.

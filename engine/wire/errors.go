@@ -3,6 +3,7 @@ package wire
 import (
 	"fmt"
 	"strconv"
+	"strings"
 
 	"vanzik.dev/mcp-gateway/engine/rawjson"
 )
@@ -67,7 +68,16 @@ type RemoteError struct {
 	Data    rawjson.Value
 }
 
-func (e *RemoteError) Error() string { return fmt.Sprintf("%.300s (code %d)", e.Message, e.Code) }
+// maxQuoted is how much of a peer's message an error repeats.
+const maxQuoted = 300
+
+func (e *RemoteError) Error() string {
+	message := fmt.Sprintf("%.*s", maxQuoted, e.Message)
+	if len(message) < len(e.Message) { // half a secret is not recognised, and so not redacted
+		message = strings.TrimRightFunc(message, func(r rune) bool { return ' ' < r && r <= '~' }) + "…"
+	}
+	return fmt.Sprintf("%s (code %d)", message, e.Code)
+}
 
 // Err returns an error reply as a [*RemoteError], or nil for a result.
 func (f *Frame) Err() error {
