@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"vanzik.dev/mcp-gateway/engine/login"
@@ -24,6 +25,7 @@ const (
 	// farewellTimeout bounds what is still sent while a connection closes.
 	farewellTimeout = 2 * time.Second
 	maxErrorBody    = 1 << 20
+	maxAnswers      = 2 * maxAsks
 	eventStream     = "text/event-stream"
 )
 
@@ -33,6 +35,8 @@ type remote struct {
 	header http.Header
 	ctx    context.Context // ends when the transport closes
 	stop   context.CancelFunc
+	// answering counts the answers that are on their way to the server.
+	answering atomic.Int32
 
 	mu      sync.Mutex
 	closed  bool
@@ -61,8 +65,16 @@ func (r *remote) start(group *sync.WaitGroup, work func()) *Failure {
 
 // notice delivers a notification or an answer in the background.
 func (r *remote) notice(f *wire.Frame) *Failure {
+	// A server decides how many answers it is owed, and each takes a goroutine and a connection.
+	if f.IsReply() && r.answering.Add(1) > maxAnswers {
+		r.answering.Add(-1)
+		return &Failure{Cause: Busy, Err: errors.New("it is not taking the answers to its requests")}
+	}
 	kept := f.Clone()
 	return r.start(&r.notices, func() {
+		if kept.IsReply() {
+			defer r.answering.Add(-1)
+		}
 		ctx, cancel := context.WithTimeout(r.ctx, noticeTimeout)
 		defer cancel()
 		if err := r.conn.transport.deliver(ctx, &kept); err != nil {

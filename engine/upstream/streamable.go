@@ -85,6 +85,9 @@ func (t *streamable) inSession(header http.Header) string {
 
 // exchange posts a request and reads until its reply. A failure counts only if the call is still in flight.
 func (t *streamable) exchange(ctx context.Context, abort func(), call *Call, body []byte, header http.Header) *Failure {
+	if !t.conn.inFlight(call) {
+		return nil // its cancellation may already have overtaken it
+	}
 	session := ""
 	if call.Method != wire.Initialize {
 		session = t.inSession(header)
@@ -95,6 +98,9 @@ func (t *streamable) exchange(ctx context.Context, abort func(), call *Call, bod
 		response.Body.Close()
 		if err := t.renew(session); err != nil {
 			return &Failure{Cause: Lost, Err: err, NotRun: true}
+		}
+		if !t.conn.inFlight(call) {
+			return nil // it was cancelled meanwhile, and the new session has not been told so
 		}
 		session = t.inSession(header)
 		response, failure = t.do(ctx, http.MethodPost, t.conn.options.Config.URL, body, header)
