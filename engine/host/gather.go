@@ -8,7 +8,7 @@ import (
 	"vanzik.dev/mcp-gateway/engine/wire"
 )
 
-// gatherer lets HTTP requests that arrive together share one write to the audit and one to each upstream, as on stdio.
+// gatherer lets a principal's HTTP requests that arrive together share one write to the audit and one to each upstream, as on stdio.
 type gatherer struct {
 	// open counts the requests that have been given to serve and are not yet answered.
 	open atomic.Int64
@@ -24,6 +24,11 @@ func (g *gatherer) serve(backend Backend, r *Request) {
 		return
 	}
 	g.mu.Lock()
+	if len(g.gathered) > 0 && g.gathered[0].Caller.ID != r.Caller.ID { // no principal waits for another's work
+		g.mu.Unlock()
+		backend.Serve([]*Request{r}, nil)
+		return
+	}
 	g.gathered = append(g.gathered, r)
 	first := len(g.gathered) == 1
 	g.mu.Unlock()

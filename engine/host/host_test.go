@@ -152,6 +152,22 @@ func TestAHostThatStopsReadingLosesNotificationsAndNoReply(t *testing.T) {
 	}
 }
 
+func TestARetryOfACallThatWasCancelledAsItParkedIsAnswered(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		backend := newFakeBackend()
+		send, read := connect(t, backend)
+		send(toolCall(1, modernMeta))
+		r := <-backend.requests
+		r.Ask(wire.Elicit, wire.Empty, func(wire.Frame) {})
+		state := read().Get("result").Get("requestState")
+		r.cancel(nil) // as by a cancellation that found the request just before it parked
+		send(toolCall(2, modernMeta, `"requestState":`+string(state), `"inputResponses":{"input-1":{}}`))
+		if reply := read(); !strings.Contains(string(reply), "cancelled") {
+			t.Errorf("the retry got %s", reply)
+		}
+	})
+}
+
 func TestAFullSessionTableEvictsFromWhoHasMost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		endpoint := NewHTTP(newFakeBackend())
@@ -168,16 +184,24 @@ func TestAFullSessionTableEvictsFromWhoHasMost(t *testing.T) {
 			sessions = append(sessions, post(caller, "", initialize).Header().Get(wire.HeaderSession))
 			time.Sleep(time.Second)
 		}
-		if status := post("eve", "", initialize).Code; status != http.StatusServiceUnavailable {
-			t.Errorf("while all are fresh: %d", status)
+		for _, caller := range callers[:2] {
+			if status := post(caller, "", initialize).Code; status != http.StatusServiceUnavailable {
+				t.Errorf("%s, while all are fresh: %d", caller, status)
+			}
 		}
-		time.Sleep(evictAfter)
 		statuses := []int{post("eve", "", initialize).Code}
 		for i, caller := range callers {
 			statuses = append(statuses, post(caller, sessions[i], `{"jsonrpc":"2.0","id":1,"method":"ping"}`).Code)
 		}
 		if fmt.Sprint(statuses) != "[200 200 404 200]" {
 			t.Errorf("the newcomer and the three sessions: %v", statuses)
+		}
+		if status := post("joe", "", initialize).Code; status != http.StatusServiceUnavailable {
+			t.Errorf("while each has one, and all are fresh: %d", status)
+		}
+		time.Sleep(evictAfter + time.Second)
+		if status := post("joe", "", initialize).Code; status != http.StatusOK {
+			t.Errorf("once they are idle: %d", status)
 		}
 	})
 }

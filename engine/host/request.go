@@ -156,6 +156,9 @@ func (r *Request) cancel(reply *wire.Frame) {
 	if r.cancelCtx != nil {
 		r.cancelCtx()
 	}
+	if l.out == nil { // it is parked, and its host may yet come back
+		r.rounds.reply = new(wire.Errorf(wire.CodeInternal, "the request was cancelled, and may have run"))
+	}
 	r.mu.Unlock()
 	if cancelled != nil {
 		cancelled()

@@ -139,7 +139,7 @@ func (t *sessionTable) add(key sessionKey, caller *schema.Caller, client *Client
 		switch {
 		case existing == nil && !full:
 			return s, nil
-		case existing == nil && t.evict():
+		case existing == nil && t.evict(caller.ID):
 			continue
 		}
 		t.backend.Leave(s.Session)
@@ -151,7 +151,8 @@ func (t *sessionTable) add(key sessionKey, caller *schema.Caller, client *Client
 }
 
 // evict drops the longest idle session of the principal who has the most, so that nobody can crowd others out.
-func (t *sessionTable) evict() bool {
+// A principal who has most of the table gives way to one with fewer even if its sessions are all in use.
+func (t *sessionTable) evict(newcomer string) bool {
 	sessions := t.all()
 	held := map[string]int{}
 	for _, s := range sessions {
@@ -162,7 +163,8 @@ func (t *sessionTable) evict() bool {
 	var longest time.Duration
 	for _, s := range sessions {
 		count, idle := held[s.Caller().ID], s.idleFor()
-		if idle > evictAfter && (count > most || count == most && idle > longest) {
+		crowds := count > len(sessions)/2 && count > held[newcomer]+1
+		if (idle > evictAfter || crowds) && (count > most || count == most && idle > longest) {
 			victim, most, longest = s, count, idle
 		}
 	}
