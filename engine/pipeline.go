@@ -203,7 +203,7 @@ func (c *call) runAside(ctx context.Context) {
 
 // run takes the call through the stages until one pass, on one snapshot, has decided it.
 func (c *call) run() step {
-	if c.ctx == nil && (len(c.args) > largeArguments || c.g.Store.Shared() || c.g.current.Load().guard != nil) {
+	if c.ctx == nil && (len(c.name)+len(c.args) > largeArguments || c.g.Store.Shared() || c.g.current.Load().guard != nil) {
 		return mustWait
 	}
 	c.judged = judgements.Get().(*judged)
@@ -270,8 +270,12 @@ func (c *call) project() step {
 	if c.completing() {
 		return next
 	}
-	c.snap.project(&c.subject, &c.judged.Judgement)
-	if c.ctx == nil && project.Slow(c.judged.Subjects) {
+	if c.ctx != nil {
+		c.snap.project(&c.subject, &c.judged.Judgement)
+		return next
+	}
+	var quick bool
+	if c.judged.Subjects, quick = c.snap.projector.ProjectQuickly(&c.subject, c.judged.Subjects[:0]); !quick {
 		return mustWait
 	}
 	return next

@@ -22,6 +22,10 @@ func isFileAction(action string) bool { return action == Read || action == Write
 
 // path adds a subject, like s, for each file that a server could take raw to mean.
 func (r *run) path(raw, base string, s Subject) {
+	if r.hurried && len(r.out)-r.start > quickSubjects {
+		r.putOff = true
+		return
+	}
 	s.Scope, s.Hold = schema.ScopeFilesystem, max(s.Hold, r.hold)
 	spelled, err := raw, checkPathText(raw)
 	if isFileURL(raw) {

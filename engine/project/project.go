@@ -20,6 +20,9 @@ import (
 // MaxSubjects bounds the subjects of one call. A call with more is refused.
 const MaxSubjects = 10_000
 
+// Past either of these, or with a pattern in a shell line, a call is not quick to judge.
+const quickSubjects, quickShellBytes = 64, 256
+
 // Projector is the compiled tool_scope_map and presets. It is safe for concurrent use.
 type Projector struct {
 	fast     bool
@@ -43,6 +46,9 @@ type run struct {
 	// What the call's shell lines have used of their bounds.
 	shellWork, globEntries, globMatches int
 	overspent, guessing                 bool
+
+	// A hurried run puts off what may be slow, and its subjects are then incomplete.
+	hurried, putOff bool
 }
 
 // Project appends the call's subjects to dst: first the tool, prompt or resource itself, then what its arguments name.
@@ -50,8 +56,22 @@ func (p *Projector) Project(c *Call, dst []Subject) []Subject {
 	return p.projectAt(cmp.Or(p.sites[c.Namespace], p.here), c, dst)
 }
 
+// ProjectQuickly is Project for a goroutine that others wait for. It returns false, and no
+// subjects, if projecting or deciding the call may take more than a fraction of a millisecond.
+func (p *Projector) ProjectQuickly(c *Call, dst []Subject) ([]Subject, bool) {
+	r := run{call: c, site: cmp.Or(p.sites[c.Namespace], p.here), out: dst, start: len(dst), hurried: true}
+	if subjects := p.complete(&r); !r.putOff && !slow(subjects[len(dst):]) {
+		return subjects, true
+	}
+	return dst, false
+}
+
 func (p *Projector) projectAt(at *site, c *Call, dst []Subject) []Subject {
-	r := run{call: c, site: at, out: dst, start: len(dst)}
+	return p.complete(&run{call: c, site: at, out: dst, start: len(dst)})
+}
+
+func (p *Projector) complete(r *run) []Subject {
+	c := r.call
 	if c.Scope == schema.ScopeResource {
 		r.resource(c.ID)
 		if isFileURL(c.Name) {

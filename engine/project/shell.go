@@ -35,6 +35,10 @@ type script struct {
 
 // shell adds the commands of a line, and the files and URLs that it names.
 func (r *run) shell(line string) {
+	if r.hurried && (len(line) > quickShellBytes || strings.ContainsAny(line, "*?[{") || len(r.out)-r.start > quickSubjects) {
+		r.putOff = true
+		return
+	}
 	// The script works on a copy, so that calls without a shell line keep their state off the heap.
 	before, state := len(r.out), *r
 	sc := &script{run: &state, dirs: []workDir{{r.own(r.site.baseDir), true}}}

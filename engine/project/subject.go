@@ -143,9 +143,9 @@ func Quote(text string) string {
 	return strconv.Quote(text)
 }
 
-// Slow reports whether deciding subjects may walk a directory tree or take more than a few dozen microseconds.
-func Slow(subjects []Subject) bool {
-	if len(subjects) > 64 {
+// slow reports whether deciding subjects may walk a directory tree or take more than a few dozen microseconds.
+func slow(subjects []Subject) bool {
+	if len(subjects) > quickSubjects {
 		return true
 	}
 	for i := range subjects {
