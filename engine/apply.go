@@ -35,9 +35,12 @@ func (g *Gateway) Apply(table *Table) error {
 	next := g.newGeneration(table, old)
 	g.Audit.Reconfigure(cfg.Audit)
 	g.current.Store(next)
-	retired := g.reconcile(g.shared, nil)
+	added, retired := g.reconcile(g.shared, nil)
+	g.start(added)
 	for ws := range g.eachWorkspace {
-		retired = append(retired, g.reconcile(ws.servers, ws)...)
+		added, replaced := g.reconcile(ws.servers, ws)
+		retired = append(retired, replaced...)
+		g.start(added)
 		g.rebuild(ws)
 	}
 	for _, s := range retired { // only now can no new call find them
@@ -97,8 +100,8 @@ func (g *Gateway) Reject(err error) {
 }
 
 // reconcile makes servers hold one for each upstream of the table in force that belongs to ws,
-// or with nil to everyone. It returns those that it replaced or removed.
-func (g *Gateway) reconcile(servers map[string]*server, ws *workspace) (retired []*server) {
+// or with nil to everyone. It returns those that it made, and those that it replaced or removed.
+func (g *Gateway) reconcile(servers map[string]*server, ws *workspace) (added, retired []*server) {
 	upstreams := g.Config().Upstreams
 	belongs := func(u *schema.Upstream) bool {
 		shared := u != nil && g.options.Mode == ModeServe && u.Isolation == schema.IsolationShared
@@ -119,8 +122,9 @@ func (g *Gateway) reconcile(servers map[string]*server, ws *workspace) (retired 
 			retired = append(retired, old)
 		}
 		servers[namespace] = g.newServer(namespace, u, ws, old)
+		added = append(added, servers[namespace])
 	}
-	return retired
+	return added, retired
 }
 
 // sameLaunch reports whether a running process or session can serve both settings.

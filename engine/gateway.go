@@ -72,6 +72,7 @@ type Gateway struct {
 	workers workers
 
 	workspaces sync.Map // principal to *workspace
+	opening    sync.Map // principal to the func() *workspace that is making it
 	writer     writer
 	status     statusKeeper
 	notes      noteBook

@@ -173,7 +173,7 @@ func (g *Gateway) closeIfUnused(ws *workspace) {
 			return
 		}
 	}
-	ws.closed = true
+	ws.open = false
 	g.workspaces.Delete(ws.principal)
 	for _, s := range ws.servers {
 		s.retire()

@@ -40,6 +40,8 @@ type server struct {
 	// vetting is held from reading the state to storing what was made of it.
 	vetting  sync.Mutex
 	reported map[string]bool
+	// retryingPins is set while a retry is due, so that failures do not each start their own series.
+	retryingPins atomic.Bool
 
 	mu       sync.Mutex
 	instance *upstream.Instance // nil while idle
@@ -54,7 +56,7 @@ type serverState struct {
 	shelf *catalog.Shelf
 }
 
-// newServer lists from its predecessor or from the saved catalogue, and starts the upstream behind that.
+// newServer lists from its predecessor or from the saved catalogue. It starts nothing.
 func (g *Gateway) newServer(namespace string, u *schema.Upstream, owner *workspace, predecessor *server) *server {
 	s := &server{g: g, namespace: namespace, config: u, owner: owner, log: g.log.With("upstream", namespace)}
 	if owner != nil && g.options.Mode == ModeServe {
@@ -87,10 +89,16 @@ func (g *Gateway) newServer(namespace string, u *schema.Upstream, owner *workspa
 		}
 	}
 	s.state.Store(state)
-	if g.options.Mode != ModeCommand {
-		s.wake()
-	}
 	return s
+}
+
+// start wakes new servers, except for a command, which starts only those that it uses.
+func (g *Gateway) start(servers []*server) {
+	if g.options.Mode != ModeCommand {
+		for _, s := range servers {
+			s.wake()
+		}
+	}
 }
 
 // everyFeature is what some host may turn out to offer.

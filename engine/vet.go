@@ -41,13 +41,7 @@ func (s *server) vet(state *serverState, observe bool) *catalog.Shelf {
 		if observe {
 			s.log.Error("the pins could not be checked", "error", err)
 		}
-		g.workers.start(func() {
-			select {
-			case <-g.ctx.Done():
-			case <-time.After(pinRetry):
-				s.revet(observe)
-			}
-		})
+		s.retryPins()
 		if shelf == state.shelf {
 			return shelf // the same definitions keep the verdicts that they had
 		}
@@ -62,6 +56,20 @@ func (s *server) vet(state *serverState, observe bool) *catalog.Shelf {
 		s.reportFindings(table, shelf)
 	}
 	return shelf
+}
+
+func (s *server) retryPins() {
+	if s.retryingPins.Swap(true) {
+		return
+	}
+	s.g.workers.start(func() {
+		select {
+		case <-s.g.ctx.Done():
+		case <-time.After(pinRetry):
+			s.retryingPins.Store(false)
+			s.revet(true)
+		}
+	})
 }
 
 // revet judges the listing again, after the settings or the pins have changed.

@@ -28,9 +28,9 @@ type workspace struct {
 	// listedEarly is set once a list has gone out while upstreams were still on their first start.
 	listedEarly atomic.Bool
 
-	// The gateway's lock guards servers and closed, and its writer owns the rest.
+	// The gateway's lock guards open, and servers from then on, and its writer owns the rest.
 	servers     map[string]*server
-	closed      bool
+	open        bool
 	announced   *snapshot
 	everSettled bool
 
@@ -76,24 +76,49 @@ func (g *Gateway) workspace(caller *schema.Caller, client *host.Client) *workspa
 	return ws
 }
 
+// openWorkspace makes one workspace, however many of a principal's first requests come together.
 func (g *Gateway) openWorkspace(caller *schema.Caller, client *host.Client) *workspace {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if found, ok := g.workspaces.Load(caller.ID); ok {
-		return found.(*workspace)
-	}
+	open, _ := g.opening.LoadOrStore(caller.ID, sync.OnceValue(func() *workspace {
+		defer g.opening.Delete(caller.ID)
+		if found, ok := g.workspaces.Load(caller.ID); ok {
+			return found.(*workspace)
+		}
+		return g.newWorkspace(caller, client)
+	}))
+	return open.(func() *workspace)()
+}
+
+func (g *Gateway) newWorkspace(caller *schema.Caller, client *host.Client) *workspace {
 	ws := &workspace{principal: caller.ID, born: time.Now(), servers: map[string]*server{}, sessions: map[*host.Session]time.Time{}}
 	ws.caller.Store(caller)
 	ws.lastUsed.Store(ws.born.UnixNano())
 	if g.options.Mode == ModeStdio && !client.Revision.Modern() {
 		ws.onlyHost = client
 	}
-	g.reconcile(g.shared, nil)
+	// Reading and scanning the saved listings takes time, for which other principals and reloads must not wait.
+	before := g.Table()
 	g.reconcile(ws.servers, ws)
+
+	g.mu.Lock()
+	after := g.Table()
+	started, _ := g.reconcile(g.shared, nil)
+	_, retired := g.reconcile(ws.servers, ws)
+	own := slices.Collect(maps.Values(ws.servers))
+	g.start(append(started, own...))
 	g.rebuild(ws)
-	ws.announced = ws.current.Load()
+	ws.announced, ws.open = ws.current.Load(), true
 	g.workspaces.Store(caller.ID, ws)
-	g.changed(ws) // an upstream that reported just now found no workspace to mark
+	g.changed(ws) // a shared upstream that reported just now found no workspace to mark
+	g.mu.Unlock()
+
+	for _, s := range retired {
+		s.retire()
+	}
+	if before != after {
+		for _, s := range own {
+			s.reloaded(before, after)
+		}
+	}
 	return ws
 }
 
@@ -208,7 +233,7 @@ func (g *Gateway) write() {
 		if all {
 			dirty = slices.Collect(g.eachWorkspace)
 		}
-		dirty = slices.DeleteFunc(dirty, func(ws *workspace) bool { return ws.closed })
+		dirty = slices.DeleteFunc(dirty, func(ws *workspace) bool { return !ws.open })
 		for _, ws := range dirty {
 			g.rebuild(ws)
 		}
