@@ -65,6 +65,9 @@ func (g *Gateway) RootsChanged(session *host.Session) {
 	}
 }
 
+// maxWatchedURI bounds a URI that is subscribed to, which a session keeps, or updated, whose every prefix is looked up.
+const maxWatchedURI = 8 << 10
+
 // subscriber is a session that watches a resource, under the URI that it knows it by.
 type subscriber struct {
 	session *host.Session
@@ -128,6 +131,8 @@ func (c *call) subscribe(ctx context.Context) {
 	var err error
 	if len(session.State().Subscriptions) >= host.MaxSubscriptions {
 		err = fmt.Errorf("the session already has %d subscriptions", host.MaxSubscriptions)
+	} else if len(uri) > maxWatchedURI {
+		err = fmt.Errorf("a URI that is subscribed to may have %d bytes", maxWatchedURI)
 	} else if !c.route.Listing.OffersSubscriptions() {
 		err = errors.New("it does not offer subscriptions")
 	} else if err = session.Change(func(s *host.State) { s.Subscriptions = append(without(s.Subscriptions, uri), uri) }); err == nil {
@@ -176,9 +181,12 @@ func (g *Gateway) listen(ctx context.Context, r *host.Request) {
 	var uris []string
 	var servers []*server
 	for uri := range filter.Get("resourceSubscriptions").Elements() {
+		if len(uris) == host.MaxSubscriptions || len(uri.Text()) > maxWatchedURI {
+			continue
+		}
 		snap := g.settledSnapshot(ctx, r)
 		entry, _ := ws.resource(snap, uri.Str())
-		if entry == nil || len(uris) == host.MaxSubscriptions || slices.Contains(uris, uri.Str()) || snap.mayWatch(r.Caller, entry) != policy.Allow ||
+		if entry == nil || slices.Contains(uris, uri.Str()) || snap.mayWatch(r.Caller, entry) != policy.Allow ||
 			!g.guardLetsWatch(ctx, snap, r, entry) {
 			continue
 		}

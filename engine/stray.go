@@ -29,7 +29,7 @@ func (s stray) Notify(f *wire.Frame, _ *wire.Batch) {
 // updated tells the subscribers of a resource, and those of any resource that it lies beneath.
 func (s stray) updated(params rawjson.Value) {
 	subscribers, uri := s.subscribers.Load(), params.Get("uri").Str()
-	if subscribers == nil {
+	if subscribers == nil || len(uri) > maxWatchedURI {
 		return
 	}
 	for end := len(uri); end > 0; end-- {
