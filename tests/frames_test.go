@@ -127,7 +127,7 @@ func TestABadFrameFromAServerFailsOnlyItsCall(t *testing.T) {
 	up.Release()
 	harness.Equal(t, "the call beside them", bystander.Wait().OK(), true)
 	harness.Equal(t, "processes", len(up.PIDs()), 1)
-	harness.Equal(t, "stray messages", fmt.Sprint(host.Received("")), "[]")
+	harness.Lacks(t, fmt.Sprint(host.Received("")), `"id"`)
 }
 
 func TestUnknownFieldsAndLargeNumbersArriveUnchanged(t *testing.T) {

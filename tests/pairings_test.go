@@ -1,3 +1,4 @@
+//nolint:staticcheck // logging, sampling and roots are deprecated, and are still routed
 package tests
 
 import (

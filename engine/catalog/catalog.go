@@ -166,7 +166,7 @@ func clean(name string) string {
 // Definition returns an entry's definition as hosts get it.
 func (c *Catalog) Definition(e *Entry) rawjson.Value {
 	changes := []rawjson.Field{rawjson.F(e.Kind.NameKey(), rawjson.String(e.Exposed))}
-	for key, value := range e.Item.Definition.Members() {
+	for key, value := range e.Definition.Members() {
 		switch key := string(key); {
 		case key == "_meta" && e.Kind == Tool && value.IsObject():
 			changes = append(changes, rawjson.F(key, mapAppURIs(value, func(uri string) string { return c.ExposeURI(e.Namespace, uri) })))
@@ -174,7 +174,7 @@ func (c *Catalog) Definition(e *Entry) rawjson.Value {
 			changes = append(changes, rawjson.F(key, nil))
 		}
 	}
-	return e.Item.Definition.With(changes...)
+	return e.Definition.With(changes...)
 }
 
 // nullable members are ones that some servers send as null, for which hosts refuse the whole list.

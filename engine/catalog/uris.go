@@ -65,7 +65,7 @@ func (c *Catalog) indexURIs(shelves []*Shelf) {
 		c.listed[e.ID] = e
 	}
 	for _, e := range c.Lists[Tool] {
-		mapAppURIs(e.Item.Definition.Get("_meta"), func(uri string) string { return claim(e.Namespace, uri) })
+		mapAppURIs(e.Definition.Get("_meta"), func(uri string) string { return claim(e.Namespace, uri) })
 	}
 	for _, e := range entries {
 		e.Exposed = c.ExposeURI(e.Namespace, e.Name)

@@ -59,7 +59,7 @@ func (t *sse) listen(named chan<- []byte) error {
 }
 
 func (t *sse) post(ctx context.Context, body []byte) *Failure {
-	response, failure := t.do(ctx, http.MethodPost, t.endpoint, body, nil) //nolint:bodyclose // accepted closes it
+	response, failure := t.do(ctx, http.MethodPost, t.endpoint, body, nil)
 	if failure != nil {
 		return failure
 	}

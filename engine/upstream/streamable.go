@@ -270,7 +270,7 @@ func (t *streamable) renew(expired string) error {
 func (t *streamable) deliver(ctx context.Context, f *wire.Frame) error {
 	header := http.Header{}
 	t.inSession(header)
-	response, failure := t.do(ctx, http.MethodPost, t.conn.options.Config.URL, f.AppendTo(nil), header) //nolint:bodyclose // accepted closes it
+	response, failure := t.do(ctx, http.MethodPost, t.conn.options.Config.URL, f.AppendTo(nil), header)
 	if failure == nil {
 		failure = accepted(response)
 	}

@@ -90,7 +90,7 @@ func (s *Server) ConnectAs(host Host) *Client {
 		}
 	}
 	if c.greet(); c.Revision < Modern {
-		stream, err := s.Open(s.t.Context(), http.MethodGet, "/mcp", "", c.Headers("")...) //nolint:bodyclose // read closes it
+		stream, err := s.Open(s.t.Context(), http.MethodGet, "/mcp", "", c.Headers("")...)
 		Must(s.t, err)
 		Equal(s.t, "status of the GET stream", stream.StatusCode, http.StatusOK)
 		exchanges.Go(func() { c.read(stream, "") })
@@ -114,7 +114,7 @@ func (c *Client) Headers(message JSON) []string {
 }
 
 func (s *Server) post(ctx context.Context, c *Client, message JSON) {
-	response, err := s.Open(ctx, http.MethodPost, "/mcp", string(message), c.Headers(message)...) //nolint:bodyclose // read closes it
+	response, err := s.Open(ctx, http.MethodPost, "/mcp", string(message), c.Headers(message)...)
 	if err != nil {
 		if ctx.Err() == nil {
 			c.receive(failure(message.Get("id"), -1, err.Error()))
