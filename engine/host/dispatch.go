@@ -36,9 +36,10 @@ func (s *sender) receive(f *wire.Frame, out outlet, batch *wire.Batch) (_ *Reque
 	r.leg = leg{id: f.ID, progressToken: r.Meta.Get(wire.MetaProgressToken), out: out}
 	refusal := s.identify(r)
 	if refusal == nil && s.peer != nil {
-		key := wire.IDKey(f.ID)
-		if refusal = s.peer.admit(key, r); refusal == nil {
-			r.leg.peer, r.leg.key = s.peer, key
+		// Once it is admitted, a cancellation on another connection may read the leg.
+		r.leg.peer, r.leg.key = s.peer, wire.IDKey(f.ID)
+		if refusal = s.peer.admit(r.leg.key, r); refusal != nil {
+			r.leg.peer = nil
 		}
 	}
 	if refusal != nil {
