@@ -15,7 +15,7 @@ import (
 const (
 	maxPages     = 2_000
 	maxListItems = 100_000
-	// otherListsGrace is how long the first report waits for prompts and resources once the tools are in.
+	// otherListsGrace is how long a report waits for prompts and resources once the tools are in.
 	otherListsGrace = 2 * time.Second
 )
 
@@ -76,7 +76,6 @@ func (c *Conn) Outdated(l *Listing) bool { return c.changes.edition.Load() != l.
 // prompts or resources keeps the old ones, since it must not cost a server its tools.
 func (c *Conn) list(ctx context.Context, l Listing, what change) (*Listing, error) {
 	g := c.greeting.Load()
-	first := l.Revision == ""
 	l.Revision, l.Capabilities, l.Instructions = g.revision, g.capabilities, g.instructions
 
 	othersCtx, cutShort := context.WithCancel(ctx)
@@ -109,14 +108,39 @@ func (c *Conn) list(ctx context.Context, l Listing, what change) (*Listing, erro
 			l.Tools, err = c.drain(ctx, wire.ListTools, "tools")
 		}
 	}
-	if first || err != nil {
+	listed := make(chan struct{})
+	go func() {
+		defer close(listed)
+		others.Wait()
+	}()
+	// Calls wait for a listing of the tools, so that waits only briefly for the other lists.
+	if what&toolsChanged != 0 || c.awaitUrgency(listed, l.edition) {
 		defer time.AfterFunc(otherListsGrace, cutShort).Stop()
 	}
-	others.Wait()
+	<-listed
 	if err != nil {
 		return nil, fmt.Errorf("%s failed: %w", wire.ListTools, err)
 	}
 	return &l, nil
+}
+
+// awaitUrgency reports whether the tools change, or the connection breaks, before listed is closed.
+func (c *Conn) awaitUrgency(listed <-chan struct{}, edition uint64) bool {
+	defer func() {
+		if c.changes.due.Load() != 0 {
+			c.changes.note(0) // the supervisor's wake-up may have been taken here
+		}
+	}()
+	for c.changes.edition.Load() == edition {
+		select {
+		case <-listed:
+			return false
+		case <-c.broken:
+			return true
+		case <-c.changes.wake:
+		}
+	}
+	return true
 }
 
 // drain fetches every page of a list, up to the limits.

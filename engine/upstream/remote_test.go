@@ -1,12 +1,15 @@
 package upstream
 
 import (
+	"context"
 	"log/slog"
 	"net/http"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
+	"vanzik.dev/mcp-gateway/engine/wire"
 	"vanzik.dev/mcp-gateway/schema"
 )
 
@@ -35,6 +38,29 @@ func TestAFloodOfPingsOpensOnlySoManyRequests(t *testing.T) {
 				t.Errorf("%d requests are open", open)
 			}
 			pause(t.Context(), 2*noticeTimeout)
+		}
+	})
+}
+
+func TestSlowPromptsDoNotHoldUpAChangeToTools(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		statuses := run(t, &fakeServer{answer: func(ctx context.Context, f *wire.Frame, send func(string)) string {
+			switch f.Method {
+			case wire.ListPrompts:
+				pause(ctx, time.Minute)
+			case wire.CallTool:
+				send(`"method":"` + wire.ToolsChanged + `"`)
+			}
+			return `{}`
+		}})
+		conn := (<-statuses).Conn
+		time.Sleep(time.Second) // the prompts have been asked for again
+		began := time.Now()
+		call(t, conn, "change")
+		for conn.Outdated((<-statuses).Listing) {
+		}
+		if waited := time.Since(began); waited > 3*otherListsGrace {
+			t.Errorf("calls would have waited %s", waited)
 		}
 	})
 }
