@@ -98,7 +98,7 @@ func (c *call) relaySuspect(ctx context.Context, f wire.Frame, report scan.Repor
 	outcome.Findings = report.Rules()
 	rules := strings.Join(outcome.Findings, ", ")
 	if !withhold {
-		c.relay(annotate(f, method, string(c.name), report), outcome, nil)
+		c.relay(annotate(f, method, c.entry.Name, report), outcome, nil)
 		return
 	}
 	r := refusal{

@@ -103,8 +103,8 @@ func TestAQuestionThatIsNeverAnsweredFails(t *testing.T) {
 				return
 			}
 			send(toolCall(2, modernMeta, `"requestState":`+string(asked.Get("result").Get("requestState"))))
-			if late := read(); !r.Ended() || !strings.Contains(string(late), "expired") {
-				t.Errorf("ended %t; a late retry got %s", r.Ended(), late)
+			if late := read(); r.Context().Err() == nil || !strings.Contains(string(late), "expired") {
+				t.Errorf("its context: %v; a late retry got %s", r.Context().Err(), late)
 			}
 		})
 	}

@@ -125,13 +125,6 @@ func (r *Request) OnCancel(cancelled func()) bool {
 	return !r.done
 }
 
-// Ended reports whether the request has been answered or cancelled.
-func (r *Request) Ended() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.done
-}
-
 // Context returns a context that ends when the request is cancelled.
 func (r *Request) Context() context.Context {
 	r.mu.Lock()

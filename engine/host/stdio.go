@@ -18,7 +18,7 @@ const (
 	hangUpGrace = 3 * time.Second
 	// With this much unread by the host, no more requests are read and notifications are dropped.
 	pauseBacklog = 8 << 20
-	// With this much, results are replaced by an error, so that memory stays bounded.
+	// With this much, results are replaced by an error and questions fail, so that memory stays bounded.
 	maxBacklog = 256 << 20
 	// maxGathered bounds the requests that are served together, and so how long the first waits for the last.
 	maxGathered = 16
@@ -138,8 +138,15 @@ func (c *stdioConn) open(client *Client) *wire.Frame {
 }
 
 func (c *stdioConn) push(f *wire.Frame, batch *wire.Batch) bool {
-	if (f.Method == wire.Progress || f.Method == wire.LogMessage || f.Method == wire.ResourceUpdated) && c.outbox.Queued() > pauseBacklog {
-		return false
+	switch f.Method {
+	case wire.Progress, wire.LogMessage, wire.ResourceUpdated, wire.ElicitationComplete:
+		if c.outbox.Queued() > pauseBacklog {
+			return false
+		}
+	default:
+		if f.IsRequest() && c.outbox.Queued() > maxBacklog {
+			return false
+		}
 	}
 	return c.outbox.Send(f, batch) == nil
 }
