@@ -21,6 +21,9 @@ var (
 	enduranceSeed = flag.Uint64("endurance.seed", 1, "the seed of TestEndurance's faults and calls")
 )
 
+// The tool large answers with a mebibyte.
+const largeUnit, largeRepeat = "0123456789 abcd ", 64 << 10
+
 // TestEndurance keeps load on a stdio gateway and an HTTP one, which share a state directory, while it makes faults.
 func TestEndurance(t *testing.T) {
 	t.Parallel()
@@ -60,7 +63,9 @@ func TestEndurance(t *testing.T) {
 	}
 
 	e.settle()
-	e.awaitFootprints(before)
+	if e.awaitFootprints(before); t.Failed() {
+		return
+	}
 	e.awaitIdleness()
 	for _, host := range e.hosts {
 		for _, message := range host.Received("") {
@@ -110,7 +115,7 @@ func newEndurance(t *testing.T) *endurance {
 	e := &endurance{t: t, h: h, random: rand.New(rand.NewPCG(*enduranceSeed, 0)), token: h.Principal("ada"), answers: map[string]int{}}
 	script := harness.Tools("echo", "forbidden", "flip", "read_file").With(
 		harness.Tool{Name: "slow", Sleep: 50 * time.Millisecond},
-		harness.Tool{Name: "large", Text: "0123456789 abcd ", Repeat: 64 << 10},
+		harness.Tool{Name: "large", Text: largeUnit, Repeat: largeRepeat},
 	)
 	e.steady, e.extra = h.Fake("steady", script), h.NewFake(script)
 	e.shaky = h.NewFake(script.With(harness.Tool{Name: "flood", Send: slices.Repeat([]string{
@@ -212,9 +217,11 @@ func (e *endurance) begin(host *harness.Client, namespace, tool, path string) fu
 
 func judgeAnswer(reply harness.JSON, namespace, tool, arguments string) (kind string, outcome fate, right bool) {
 	denied := tool == "forbidden" || strings.Contains(arguments, "closed")
+	if len(reply) > len(largeUnit)*largeRepeat { // decoding many of these at once would starve the test's own reader
+		return "ok", ran, tool == "large" && strings.Count(string(reply), largeUnit) == largeRepeat
+	}
 	if reply.OK() {
-		text := reply.Text()
-		return "ok", ran, !denied && (text == arguments || tool == "large" && len(text) == 1<<20)
+		return "ok", ran, !denied && tool != "large" && reply.Text() == arguments
 	}
 	if kind = reply.Decision().Str("matched_rule"); kind == "" {
 		kind = strconv.Itoa(reply.Code())
