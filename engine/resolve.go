@@ -76,7 +76,7 @@ func (c *call) unresolved(owners []string) step {
 		switch {
 		case r.pending() && (r.shelf == nil || named || r.Phase == upstream.Starting && c.kind != catalog.Resource):
 			return c.awaitStart(r)
-		case r.Phase == upstream.Down && named:
+		case r.Phase == upstream.Down && named && c.mayLearnOf(namespace):
 			return c.refuseAsDown(namespace, r.Err)
 		case r.Phase == upstream.Ready && c.kind == catalog.Tool && !c.awaitedList && r.Conn.Outdated(r.Listing):
 			return c.awaitList(r)
@@ -102,6 +102,11 @@ func (c *call) unresolved(owners []string) step {
 	}
 	c.request.Reply(reply, c.batch)
 	return answered
+}
+
+// mayLearnOf keeps why an upstream is down from remote callers who could never use it.
+func (c *call) mayLearnOf(namespace string) bool {
+	return c.request.Header == nil || c.snap.policy.Listable(c.request.Caller, c.kind.Scope(), namespace+":*")
 }
 
 // unknown says that there is no such name, and which of those that the caller may use are near it.

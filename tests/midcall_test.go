@@ -133,3 +133,15 @@ func TestAServerWithoutElicitationCannotAskThroughAnError(t *testing.T) {
 		harness.Lacks(t, muted, "example.com")
 	}
 }
+
+func TestOnlyAnUpstreamsUsersLearnWhyItIsDown(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	h.Write("up.yaml", `
+upstreams: {up: {command: no-such-program}}
+rules: [{scope: mcp_tool, principals: [ada], allow: ["up:read"]}]`)
+	ada, bob := h.Principal("ada"), h.Principal("bob")
+	server := h.Serve()
+	harness.Contains(t, server.Connect(harness.Legacy, ada).Call("up__read", `{}`), "is down", "no-such-program")
+	harness.Equal(t, "what another principal gets", server.Connect(harness.Legacy, bob).Call("up__read", `{}`).Code(), -32602)
+}
