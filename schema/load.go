@@ -18,6 +18,9 @@ func Parse(name string, yaml []byte) (*Config, Diagnostics) {
 	return s.Load()
 }
 
+// hashDigits is how much of the SHA-256 names a config. Every audit entry repeats it.
+const hashDigits = 32
+
 // loader holds what one load learns across files.
 type loader struct {
 	diags   Diagnostics
@@ -86,7 +89,7 @@ func (s *Snapshot) Load() (*Config, Diagnostics) {
 		}
 	}
 	slices.Sort(l.secrets)
-	config.Origin = Origin{Paths: paths, Hash: s.Hash(), Secrets: slices.Compact(l.secrets), Snapshot: s}
+	config.Origin = Origin{Paths: paths, Hash: s.Hash()[:hashDigits], Secrets: slices.Compact(l.secrets), Snapshot: s}
 	return config, l.report()
 }
 

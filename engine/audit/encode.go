@@ -168,7 +168,7 @@ func (e *encoder) describe(c *Call, now time.Time) {
 	h = e.label(h, `,"host_session":`, c.HostSession)
 	h = e.field(h, `,"principal":`, c.Principal, maxLabel)
 	h = append(append(h, `,"tool":`...), e.tool...)
-	h = own(h, `,"config_hash":`, c.ConfigHash)
+	h = e.label(h, `,"config_hash":`, c.ConfigHash)
 	h = own(h, `,"trace_id":`, c.TraceID)
 	h = append(h, `,"transport":"`+transport+`","duration_ms":`...)
 	var micros int64

@@ -30,7 +30,7 @@ func ServeStdio(ctx context.Context, backend Backend, caller *schema.Caller, in 
 	out, restore := pollable(out)
 	defer restore()
 	c := &stdioConn{outbox: wire.NewOutbox(out, math.MaxInt)}
-	c.sender = sender{endpoint: newEndpoint(backend), caller: caller, peer: new(peer), sessionID: rand.Text(), open: c.open}
+	c.sender = sender{endpoint: newEndpoint(backend), caller: caller, peer: new(peer), sessionID: rand.Text()[:12], open: c.open}
 	ended := make(chan error, 1)
 	go func() {
 		err := c.read(in)
