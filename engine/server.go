@@ -84,8 +84,9 @@ func (g *Gateway) newServer(namespace string, u *schema.Upstream, owner *workspa
 			state.Listing, state.shelf = old.Listing, old.shelf
 		}
 	default:
-		if state.Listing = catalog.Restore(g.ctx, g.Store.Local, s.savedKey); state.Listing != nil {
-			state.shelf = s.vet(state, false)
+		table := g.Table()
+		if state.Listing = catalog.Restore(g.ctx, g.Store.Local, s.savedKey, s.scanKey(table)); state.Listing != nil {
+			state.shelf = s.vet(table, state, false)
 		}
 	}
 	s.state.Store(state)
@@ -193,7 +194,7 @@ func (s *server) report(from *upstream.Instance, status upstream.Status) {
 	old := s.state.Load()
 	next := &serverState{Status: status, shelf: old.shelf}
 	if status.Phase == upstream.Ready {
-		next.shelf = s.vet(next, true)
+		next.shelf = s.vet(s.g.Table(), next, true)
 	} else {
 		next.Listing = old.Listing
 	}
@@ -220,7 +221,7 @@ func (s *server) report(from *upstream.Instance, status upstream.Status) {
 	// Calls need not wait for this, but a gateway that stops must, or its next start is slow again.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.g.ctx), storeTimeout)
 	defer cancel()
-	if err := catalog.Save(ctx, s.g.Store.Local, s.savedKey, status.Listing); err != nil {
+	if err := catalog.Save(ctx, s.g.Store.Local, s.savedKey, status.Listing, next.shelf); err != nil {
 		s.log.Warn("the listing could not be saved for the next start", "error", err)
 	}
 }

@@ -70,13 +70,6 @@ func Compile(cfg *schema.Config, found schema.Diagnostics) (*Table, schema.Diagn
 	return t, found
 }
 
-// Warm builds the scanner's built-in tables, which all configs share. It takes a few milliseconds,
-// and is worth calling beside the loading of a config, so that the first list does not wait for it.
-func Warm() {
-	scanner, _ := scan.New(schema.Scan{}) // it has no settings to find fault with
-	scanner.Definition("", rawjson.Value(`"warm"`))
-}
-
 // digestOf identifies plain settings by their content.
 func digestOf[T any](settings T) string {
 	encoded, _ := json.Marshal(settings) // settings are strings, numbers, lists and maps

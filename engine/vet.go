@@ -21,12 +21,12 @@ const (
 )
 
 // vet scans a state's listing and holds it against the pins. With observe, what is new is pinned and reported.
-func (s *server) vet(state *serverState, observe bool) *catalog.Shelf {
-	g, table := s.g, s.g.Table()
+func (s *server) vet(table *Table, state *serverState, observe bool) *catalog.Shelf {
+	g, restored := s.g, state.Phase == upstream.Idle && state.shelf == nil
 	u := s.settings(table)
 	shelf := catalog.Inspect(g.ctx, catalog.Source{
-		Namespace: s.namespace, Config: u, Listing: state.Listing, Scanner: table.scanner, ScanKey: table.scanKey,
-		Hurried: state.Phase == upstream.Idle && state.shelf == nil, // a saved listing, which the handshake waits for
+		Namespace: s.namespace, Config: u, Listing: state.Listing, Scanner: table.scanner, ScanKey: s.scanKey(table),
+		Restored: restored,
 	}, state.shelf)
 
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(g.ctx), storeTimeout)
@@ -72,6 +72,11 @@ func (s *server) retryPins() {
 	})
 }
 
+// scanKey changes with whatever may change the verdict on a definition.
+func (s *server) scanKey(table *Table) string {
+	return s.g.options.Version + " " + table.scanKey + " " + string(s.settings(table).Scan.Definitions)
+}
+
 // revet judges the listing again, after the settings or the pins have changed.
 func (s *server) revet(observe bool) {
 	s.vetting.Lock()
@@ -80,7 +85,7 @@ func (s *server) revet(observe bool) {
 	if state.Listing == nil || s.isRetired() {
 		return
 	}
-	shelf := s.vet(state, observe && state.Phase == upstream.Ready)
+	shelf := s.vet(s.g.Table(), state, observe && state.Phase == upstream.Ready)
 	if shelf == state.shelf {
 		return
 	}

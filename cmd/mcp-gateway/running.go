@@ -23,7 +23,6 @@ type service struct {
 }
 
 func (a *app) loadService() (*service, error) {
-	go engine.Warm() // it ends by itself, and nothing depends on it
 	source := a.source(false)
 	table, diagnostics := engine.Load(source)
 	if err := diagnostics.Err(); err != nil {

@@ -19,16 +19,29 @@ const (
 	savedFor = 180 * 24 * time.Hour
 )
 
-// Save keeps a listing for the next start. It writes only what differs from what is there.
-func Save(ctx context.Context, records store.Records, key string, l *upstream.Listing) error {
+// Save keeps for the next start as much of a listing as its shelf passed, so that it need not be scanned before it is listed.
+// It writes only what differs from what is there.
+func Save(ctx context.Context, records store.Records, key string, l *upstream.Listing, shelf *Shelf) error {
+	var passed [Listed][]rawjson.Value
+	var instructions rawjson.Value
+	for i := range shelf.Items {
+		switch item := &shelf.Items[i]; {
+		case item.Poisoned || item.Malformed != "":
+		case item.Kind == Instructions:
+			instructions = item.Definition
+		default:
+			passed[item.Kind] = append(passed[item.Kind], item.Definition)
+		}
+	}
 	fields := []rawjson.Field{
 		rawjson.F("version", rawjson.Value(savedVersion)),
+		rawjson.F("scanner", rawjson.String(shelf.scanKey)),
 		rawjson.F("revision", rawjson.String(string(l.Revision))),
 		rawjson.F("capabilities", l.Capabilities),
-		rawjson.F("instructions", rawjson.String(l.Instructions)),
+		rawjson.F("instructions", instructions),
 	}
-	for kind, list := range lists(l) {
-		fields = append(fields, rawjson.F(Kind(kind).ListKey(), rawjson.Array(*list...)))
+	for kind, definitions := range passed {
+		fields = append(fields, rawjson.F(Kind(kind).ListKey(), rawjson.Array(definitions...)))
 	}
 	record := rawjson.Object(fields...)
 	if old, err := records.Get(ctx, savedKind, key); err != nil || string(old) == string(record) {
@@ -37,11 +50,13 @@ func Save(ctx context.Context, records store.Records, key string, l *upstream.Li
 	return records.Put(ctx, savedKind, key, record, savedFor)
 }
 
-// Restore returns the listing that was saved, or nil. It is only a head start, so one that cannot be read is no error.
-func Restore(ctx context.Context, records store.Records, key string) *upstream.Listing {
+// Restore returns the listing that was saved under the same scanKey, or nil.
+// It is only a head start, so one that cannot be read is no error.
+func Restore(ctx context.Context, records store.Records, key, scanKey string) *upstream.Listing {
 	data, err := records.Get(ctx, savedKind, key)
 	record := rawjson.Value(data)
-	if err != nil || string(record.Get("version")) != savedVersion || !jsontext.Value(data).IsValid(jsontext.AllowInvalidUTF8(true)) {
+	if err != nil || string(record.Get("version")) != savedVersion || record.Get("scanner").Str() != scanKey ||
+		!jsontext.Value(data).IsValid(jsontext.AllowInvalidUTF8(true)) {
 		return nil
 	}
 	l := &upstream.Listing{

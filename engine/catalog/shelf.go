@@ -109,6 +109,7 @@ type Shelf struct {
 	Digest [sha256.Size]byte
 
 	content [sha256.Size]byte
+	scanKey string
 }
 
 // Source is a listing and the settings that it is inspected under.
@@ -117,17 +118,15 @@ type Source struct {
 	Config    *schema.Upstream
 	Listing   *upstream.Listing
 	Scanner   *scan.Scanner
-	// ScanKey differs between scanners that may judge differently.
+	// ScanKey differs between scanners and modes that may judge differently.
 	ScanKey string
-	// Hurried holds back what the classifier would be asked about, instead of waiting for it.
-	Hurried bool
+	// Restored marks a listing from [Restore], which has only what the same scanner passed.
+	Restored bool
 }
-
-const awaitsClassifier = "its definition awaits the classifier's opinion"
 
 func (s *Source) digest() (sum [sha256.Size]byte) {
 	h := sha256.New()
-	fmt.Fprintf(h, "%q %q %q %q %q %q %s\n", s.Namespace, s.ScanKey, s.Config.Scan.Definitions, s.Config.Transport,
+	fmt.Fprintf(h, "%q %q %t %q %q %q %s\n", s.Namespace, s.ScanKey, s.Restored, s.Config.Transport,
 		s.Listing.Revision, s.Listing.Instructions, s.Listing.Capabilities)
 	for _, list := range lists(s.Listing) {
 		for _, definition := range *list {
@@ -143,12 +142,11 @@ func (s *Source) digest() (sum [sha256.Size]byte) {
 // Inspect checks and scans a listing. It returns previous, which may be nil, if nothing that matters differs.
 func Inspect(ctx context.Context, source Source, previous *Shelf) *Shelf {
 	content := source.digest()
-	if previous != nil && previous.content == content &&
-		(source.Hurried || !slices.ContainsFunc(previous.Items, func(i Item) bool { return i.Unavailable == awaitsClassifier })) {
+	if previous != nil && previous.content == content {
 		return previous
 	}
 	shelf := &Shelf{
-		Namespace: source.Namespace, content: content,
+		Namespace: source.Namespace, content: content, scanKey: source.ScanKey,
 		ServesResources: source.Listing.Capabilities.Get("resources").IsObject(),
 	}
 	add := func(kind Kind, name string, definition rawjson.Value) {
@@ -199,12 +197,8 @@ func (s *Source) inspect(ctx context.Context, item *Item) {
 	if item.Definition.Get("execution").Get("taskSupport").Str() == "required" {
 		item.Unavailable = "it can only run as a task, which the gateway does not route"
 	}
-	if mode := s.Config.Scan.Definitions; mode != schema.ScanOff {
-		if item.Report = s.Scanner.Definition(item.ID, item.Definition); !s.Hurried {
-			item.Report = s.Scanner.Review(ctx, item.Report)
-		} else if s.Scanner.Borderline(item.Report) {
-			item.Unavailable = awaitsClassifier
-		}
+	if mode := s.Config.Scan.Definitions; mode != schema.ScanOff && !s.Restored {
+		item.Report = s.Scanner.Review(ctx, s.Scanner.Definition(item.ID, item.Definition))
 		item.Poisoned = item.Report.Level == scan.Strong && mode == schema.ScanQuarantine
 	}
 	err := checkShape(item)
