@@ -71,8 +71,10 @@ func (t *stdio) readStdout() {
 				t.conn.receive(line, nil, nil)
 				<-room
 			})
-		case len(line) > 0:
+		case len(line) > 0 && lines.Buffered():
 			t.conn.receive(line, nil, &batch)
+		case len(line) > 0: // nothing follows, so the reply need not wait for its outcome to be recorded
+			t.conn.receive(line, nil, nil)
 		}
 	}
 }
