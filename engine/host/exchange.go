@@ -39,12 +39,26 @@ type exchange struct {
 	mu sync.Mutex
 	// events are ready to write, and reply is the last message, not yet framed.
 	events []byte
-	reply  *[]byte
+	reply  *encodedReply
 	status int
 	ended  bool
 }
 
-var replyBuffers = sync.Pool{New: func() any { return new([]byte) }}
+// encodedReply is a message in the pieces that it is written in. One that is not large has only buf.
+type encodedReply struct {
+	buf   []byte
+	parts [][]byte
+}
+
+var replyBuffers = sync.Pool{New: func() any { return new(encodedReply) }}
+
+func (r *encodedReply) size() int {
+	size := len(r.buf)
+	for _, part := range r.parts {
+		size += len(part)
+	}
+	return size
+}
 
 func (x *exchange) push(f *wire.Frame, _ *wire.Batch) bool {
 	x.mu.Lock()
@@ -64,8 +78,10 @@ func (x *exchange) finish(f *wire.Frame, _ *wire.Batch) {
 		x.end(nil, 0)
 		return
 	}
-	reply := replyBuffers.Get().(*[]byte)
-	*reply = f.AppendTo(slices.Grow((*reply)[:0], f.Size()))
+	reply := replyBuffers.Get().(*encodedReply)
+	if reply.buf, reply.parts = reply.buf[:0], f.Parts(); reply.parts == nil {
+		reply.buf = f.AppendTo(slices.Grow(reply.buf, f.Size()))
+	}
 	status := 0
 	if x.modern { // a legacy host would take a 404 for the end of its session
 		switch f.ErrorCode() {
@@ -78,9 +94,9 @@ func (x *exchange) finish(f *wire.Frame, _ *wire.Batch) {
 	x.end(reply, status)
 }
 
-func (x *exchange) finishEncoded(replies []byte) { x.end(&replies, 0) }
+func (x *exchange) finishEncoded(replies []byte) { x.end(&encodedReply{buf: replies}, 0) }
 
-func (x *exchange) end(reply *[]byte, status int) {
+func (x *exchange) end(reply *encodedReply, status int) {
 	x.mu.Lock()
 	if !x.ended {
 		x.ended, x.reply, x.status = true, reply, cmp.Or(x.status, status)
@@ -174,20 +190,20 @@ func (x *exchange) writeQueued() (complete, ok bool) {
 	events, reply, status, ended := x.events, x.reply, x.status, x.ended
 	x.events, x.reply = nil, nil
 	x.mu.Unlock()
-	if reply != nil && cap(*reply) <= 2*wire.LargeFrame {
+	if reply != nil && reply.parts == nil && cap(reply.buf) <= 2*wire.LargeFrame {
 		defer replyBuffers.Put(reply)
 	}
 	ok = events == nil || x.writeEvents(events)
 	switch {
 	case !ended || !ok:
 	case x.streaming && reply != nil:
-		ok = x.write([]byte(eventStart)) && x.write(*reply) && x.writeEvents([]byte(eventEnd))
+		ok = x.write([]byte(eventStart)) && x.writeReply(reply) && x.writeEvents([]byte(eventEnd))
 	case x.streaming:
 	case reply != nil:
 		header := x.w.Header()
-		header["Content-Type"], header["Content-Length"] = contentJSON, []string{strconv.Itoa(len(*reply))}
+		header["Content-Type"], header["Content-Length"] = contentJSON, []string{strconv.Itoa(reply.size())}
 		x.w.WriteHeader(cmp.Or(status, http.StatusOK))
-		ok = x.write(*reply)
+		ok = x.writeReply(reply)
 	case x.expectsReply && x.takesEvents: // it was cancelled
 		x.beginStream()
 	default:
@@ -214,6 +230,14 @@ func (x *exchange) writeEvents(events []byte) bool {
 	control := http.NewResponseController(x.w)
 	ok := x.write(events) && control.Flush() == nil
 	_ = control.SetWriteDeadline(time.Time{}) // HTTP/2 would reset a stream that is merely quiet
+	return ok
+}
+
+func (x *exchange) writeReply(reply *encodedReply) bool {
+	ok := x.write(reply.buf)
+	for _, part := range reply.parts {
+		ok = ok && x.write(part)
+	}
 	return ok
 }
 

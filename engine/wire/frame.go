@@ -49,6 +49,25 @@ func (f *Frame) Size() int {
 
 // AppendTo appends f as one line of JSON, without the line end.
 func (f *Frame) AppendTo(dst []byte) []byte {
+	head, body := f.appendHead(dst)
+	return f.appendTail(append(head, body...))
+}
+
+// Parts returns what [Frame.AppendTo] would append, in three pieces, if the middle one is longer than [LargeFrame].
+// No buffer of that size is used twice, so it can be written later without a copy. For any other frame it returns nil.
+func (f *Frame) Parts() [][]byte {
+	if f.Size() <= LargeFrame {
+		return nil
+	}
+	head, body := f.appendHead(nil)
+	if len(body) <= LargeFrame {
+		return nil
+	}
+	return [][]byte{head, body, f.appendTail(nil)}
+}
+
+// appendHead appends what comes before f's params, result or error, and returns that value too.
+func (f *Frame) appendHead(dst []byte) (head, body []byte) {
 	dst = append(dst, `{"jsonrpc":"2.0"`...)
 	if f.ID != nil {
 		dst = append(append(dst, `,"id":`...), f.ID...)
@@ -59,15 +78,16 @@ func (f *Frame) AppendTo(dst []byte) []byte {
 	case !f.IsReply():
 		dst = rawjson.AppendString(append(dst, `,"method":`...), f.Method)
 		if f.Params != nil {
-			dst = append(append(dst, `,"params":`...), f.Params...)
+			dst = append(dst, `,"params":`...)
 		}
+		return dst, f.Params
 	case f.Error != nil:
-		dst = append(append(dst, `,"error":`...), f.Error...)
-	default:
-		dst = append(append(dst, `,"result":`...), f.Result...)
+		return append(dst, `,"error":`...), f.Error
 	}
-	return append(append(dst, f.Extra...), '}')
+	return append(dst, `,"result":`...), f.Result
 }
+
+func (f *Frame) appendTail(dst []byte) []byte { return append(append(dst, f.Extra...), '}') }
 
 // Strictness says what [Parse] does with text that is not valid Unicode.
 type Strictness bool

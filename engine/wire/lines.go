@@ -22,8 +22,9 @@ type LineReader struct {
 
 	src        io.Reader
 	buf        []byte
-	start, end int // buf[start:end] is unread
-	searched   int // buf[start:searched] holds no line end
+	own        []byte // the stream's busyBuffer, which it returns to after a long line
+	start, end int    // buf[start:end] is unread
+	searched   int    // buf[start:searched] holds no line end
 	discarding bool
 	err        error
 }
@@ -126,8 +127,10 @@ func (r *LineReader) fill() {
 	switch unread := r.end - r.start; {
 	case r.buf == nil:
 		r.move(initialBuffer)
-	case r.end == len(r.buf) && (unread > len(r.buf)/2 || len(r.buf) < busyBuffer):
-		r.move(max(busyBuffer, min(4*unread, r.Limit()+busyBuffer)))
+	case len(r.buf) > busyBuffer && unread == 0, r.end == len(r.buf) && len(r.buf) < busyBuffer:
+		r.move(busyBuffer)
+	case r.end == len(r.buf) && unread > len(r.buf)/2:
+		r.move(min(grown(len(r.buf)), r.Limit()+busyBuffer))
 	case r.end == len(r.buf) || unread == 0:
 		copy(r.buf, r.buf[r.start:r.end])
 		r.start, r.searched, r.end = 0, r.searched-r.start, unread
@@ -136,9 +139,29 @@ func (r *LineReader) fill() {
 	r.end, r.err = r.end+n, err
 }
 
-// move puts what is unread at the start of a new buffer of at least size bytes.
+// grown returns the size that follows a full buffer's. The steps are long, since each copies the line so far.
+func grown(size int) int {
+	switch {
+	case size < mediumBuffer:
+		return mediumBuffer
+	case size < LargeFrame:
+		return LargeFrame
+	}
+	return 8 * size
+}
+
+// move puts what is unread at the start of a buffer of at least size bytes.
 func (r *LineReader) move(size int) {
-	unread := r.buf[r.start:r.end]
-	r.buf = make([]byte, max(size, len(unread)+initialBuffer))
+	old, unread := r.buf, r.buf[r.start:r.end]
+	if size = max(size, len(unread)+initialBuffer); size == len(r.own) {
+		r.buf = r.own
+	} else {
+		r.buf = borrow(size)
+		r.buf = r.buf[:cap(r.buf)]
+	}
+	if size == busyBuffer {
+		r.own = r.buf
+	}
 	r.start, r.searched, r.end = 0, r.searched-r.start, copy(r.buf, unread)
+	giveBack(old)
 }

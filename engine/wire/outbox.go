@@ -22,10 +22,13 @@ type Outbox struct {
 
 	mu      sync.Mutex
 	drained sync.Cond
-	queued  []byte
-	spare   []byte
-	writing bool
-	err     error
+	// sealed are chunks that go out before queued, and sealedBytes their size. Nothing is added to them.
+	sealed      [][]byte
+	sealedBytes int
+	queued      []byte
+	spare       []byte
+	writing     bool
+	err         error
 }
 
 // NewOutbox returns an outbox that refuses frames while more than backlog bytes are waiting.
@@ -37,24 +40,36 @@ func NewOutbox(dst io.Writer, backlog int) *Outbox {
 
 // Send queues f. It is written when batch is flushed, or now if batch is nil.
 func (o *Outbox) Send(f *Frame, batch *Batch) error {
-	return o.send(f.Size(), f.AppendTo, batch)
+	if parts := f.Parts(); parts != nil {
+		return o.send(parts[:2], len(parts[2]), func(dst []byte) []byte { return append(dst, parts[2]...) }, nil)
+	}
+	return o.send(nil, f.Size(), f.AppendTo, batch)
 }
 
 // SendLine is Send for a message that is already encoded.
 func (o *Outbox) SendLine(line []byte) error {
-	return o.send(len(line), func(dst []byte) []byte { return append(dst, line...) }, nil)
+	return o.send(nil, len(line), func(dst []byte) []byte { return append(dst, line...) }, nil)
 }
 
-func (o *Outbox) send(size int, encode func([]byte) []byte, batch *Batch) error {
+// send queues the chunks as they are, and then a line's end of about size bytes.
+func (o *Outbox) send(chunks [][]byte, size int, encode func([]byte) []byte, batch *Batch) error {
 	o.mu.Lock()
 	err := o.err
-	if err == nil && len(o.queued) > o.backlog {
+	if err == nil && o.waiting() > o.backlog {
 		err = ErrBacklog
 	}
 	if err == nil {
-		o.queued = append(encode(slices.Grow(o.queued, size+1)), '\n')
+		for _, chunk := range chunks {
+			o.seal()
+			o.queued = chunk
+		}
+		if chunks != nil {
+			o.seal()
+		}
+		o.reserve(size + 1)
+		o.queued = append(encode(o.queued), '\n')
 	}
-	full := len(o.queued) > busyBuffer
+	full := o.waiting() > busyBuffer
 	o.mu.Unlock()
 	if batch == nil || full {
 		o.flush()
@@ -64,6 +79,28 @@ func (o *Outbox) send(size int, encode func([]byte) []byte, batch *Batch) error 
 	return err
 }
 
+func (o *Outbox) waiting() int { return o.sealedBytes + len(o.queued) }
+
+func (o *Outbox) seal() {
+	if len(o.queued) > 0 {
+		o.sealed, o.sealedBytes, o.queued = append(o.sealed, o.queued), o.sealedBytes+len(o.queued), nil
+	}
+}
+
+// reserve makes room for size more bytes. A long queue gets another chunk, so that it is not copied under the lock.
+func (o *Outbox) reserve(size int) {
+	switch need := len(o.queued) + size; {
+	case need <= cap(o.queued):
+	case need <= busyBuffer:
+		o.queued = slices.Grow(o.queued, size)
+	case len(o.queued) > busyBuffer:
+		o.seal()
+		o.queued = borrow(max(size, mediumBuffer))
+	default:
+		o.queued = append(borrow(need), o.queued...)
+	}
+}
+
 func (o *Outbox) flush() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -71,7 +108,7 @@ func (o *Outbox) flush() {
 		return // whoever is writing takes the queue next
 	}
 	o.writing = true
-	for len(o.queued) > 0 {
+	for o.waiting() > 0 {
 		chunk := o.swap()
 		o.mu.Unlock()
 		n := o.try(chunk)
@@ -94,29 +131,37 @@ func (o *Outbox) drain(chunk []byte, offset int) {
 		o.mu.Lock()
 		o.recycle(chunk)
 		if err != nil {
-			o.err, o.queued = err, nil
+			o.err, o.sealed, o.sealedBytes, o.queued = err, nil, 0, nil
 		}
-		if len(o.queued) == 0 {
+		if o.waiting() == 0 {
 			o.writing = false
 			o.drained.Broadcast()
 			o.mu.Unlock()
 			return
 		}
 		chunk, offset = o.swap(), 0
-		o.drained.Broadcast() // the queue is empty now, and busy senders may never let the stream fall idle
+		o.drained.Broadcast() // the queue is shorter now, and busy senders may never let the stream fall idle
 		o.mu.Unlock()
 	}
 }
 
 func (o *Outbox) swap() []byte {
+	if len(o.sealed) > 0 {
+		chunk := o.sealed[0]
+		o.sealed[0] = nil
+		o.sealed, o.sealedBytes = o.sealed[1:], o.sealedBytes-len(chunk)
+		return chunk
+	}
 	chunk := o.queued
 	o.queued, o.spare = o.spare, nil
 	return chunk
 }
 
 func (o *Outbox) recycle(chunk []byte) {
-	if cap(chunk) <= LargeFrame {
+	if cap(chunk) < mediumBuffer {
 		o.spare = chunk[:0]
+	} else {
+		giveBack(chunk)
 	}
 }
 
@@ -124,7 +169,7 @@ func (o *Outbox) recycle(chunk []byte) {
 func (o *Outbox) Queued() int {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return len(o.queued)
+	return o.waiting()
 }
 
 // Wait returns once no more than limit bytes are queued, or with a limit of 0
@@ -132,7 +177,7 @@ func (o *Outbox) Queued() int {
 func (o *Outbox) Wait(limit int) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for o.writing && (limit == 0 || len(o.queued) > limit) {
+	for o.writing && (limit == 0 || o.waiting() > limit) {
 		o.drained.Wait()
 	}
 	return o.err
