@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/bmatcuk/doublestar/v4"
 
@@ -94,6 +95,8 @@ func parseGlobs(text string, follow func(root string, whole bool) []string) ([]*
 	return globs, nil
 }
 
+var withoutBraces = sync.OnceValue(func() *strings.Replacer { return strings.NewReplacer(`\{`, `\{`, `\}`, `\}`, "{", "", "}", "") })
+
 func parseShape(text string) (sh shape, err error) {
 	first, rest, _ := strings.Cut(text, "/")
 	switch {
@@ -113,7 +116,7 @@ func parseShape(text string) (sh shape, err error) {
 	for name := range strings.SplitSeq(rest, "/") {
 		s := segment{text: name, wild: pattern.HasWildcard(name), personal: strings.Contains(name, callerMark)}
 		if s.wild {
-			s.text = strings.NewReplacer(`\{`, `\{`, `\}`, `\}`, "{", "", "}", "").Replace(name) // {a} has one alternative
+			s.text = withoutBraces().Replace(name) // {a} has one alternative
 		} else {
 			s.text = pattern.Unescape(name)
 		}
