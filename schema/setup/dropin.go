@@ -173,9 +173,9 @@ func starterRulesOf(preset string, local bool) []string {
 		return []string{"files", "shell"}
 	}
 	if local {
-		return []string{"unknown"}
+		return []string{"files", "shell", "unknown", "unknown-paths"}
 	}
-	return nil
+	return []string{"shell", "unknown"}
 }
 
 func (s *server) allowedPaths(r reach) string {

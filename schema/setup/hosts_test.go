@@ -83,10 +83,10 @@ func TestEveryHost(t *testing.T) {
 				contains(t, plan.Entry, executable, u.options.Dir)
 
 				for _, c := range u.install(path).Changes {
-					contains(t, c.Path, path)
+					contains(t, c.Path, strings.TrimPrefix(path, filepath.VolumeName(path)))
 				}
 				installed := u.read(path)
-				equal(t, "backup", u.read(path+".pre-gateway.bak"), original)
+				equal(t, "backup", u.read(u.backup(path)+".pre-gateway.bak"), original)
 				equal(t, "line ends", save(strings.ReplaceAll(strings.TrimPrefix(installed, byteOrderMark), "\r", "")), installed)
 				contains(t, installed, regexp.MustCompile(`comment: [a-z ]+`).FindAllString(original, -1)...)
 				contains(t, installed, append(want.entry, executable)...)

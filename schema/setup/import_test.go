@@ -59,8 +59,8 @@ func TestServerAddedToTheHostLater(t *testing.T) {
 	equal(t, "servers", u.servers(), map[string]string{"a": "a", "b": "b|${B}"})
 	contains(t, u.read(cursorFile), `"mine": 1`, `"B": "${env:B}"`, "/moved/mcp-gateway")
 	equal(t, "entries", strings.Count(u.read(cursorFile), "command"), 1)
-	equal(t, "first backup", u.read(cursorFile+".pre-gateway.bak"), first)
-	contains(t, u.read(cursorFile+".pre-gateway-2.bak"), `"command": "b"`)
+	equal(t, "first backup", u.read(u.backup(cursorFile)+".pre-gateway.bak"), first)
+	contains(t, u.read(u.backup(cursorFile)+".pre-gateway-2.bak"), `"command": "b"`)
 }
 
 func TestAnotherGatewayIsLeftAlone(t *testing.T) {
@@ -117,7 +117,7 @@ func TestInstallKeepsLinkAndMode(t *testing.T) {
 	u.must(os.Symlink(target, u.path(cursorFile)))
 	u.install("cursor")
 	contains(t, u.read(target), executable)
-	equal(t, "modes", []os.FileMode{u.mode(target), u.mode(cursorFile + ".pre-gateway.bak")}, []os.FileMode{0o644, 0o600})
+	equal(t, "modes", []os.FileMode{u.mode(target), u.mode(u.backup(cursorFile) + ".pre-gateway.bak")}, []os.FileMode{0o644, 0o600})
 }
 
 func TestHostEditedMeanwhile(t *testing.T) {
@@ -271,4 +271,15 @@ func TestExistingConfig(t *testing.T) {
 	equal(t, "env file", u.read("mine.env"), "MCP_A_TOKEN=other\nMCP_A_TOKEN_2=hunter2\n")
 	equal(t, "the user's file", u.read(own), "gateway: {env_file: ../../mine.env}")
 	equal(t, "server", u.servers()["a"], "a env=map[TOKEN:hunter2]")
+}
+
+func TestNoSecretStaysInAProject(t *testing.T) {
+	u := newUser(t)
+	path := u.write("project/.mcp.json", servers(`"db": {"command": "db", "env": {"TOKEN": "hunter2-one"}}`))
+	u.install(path)
+	left, err := os.ReadDir(u.path("project"))
+	u.must(err)
+	equal(t, "files in the project", len(left), 1)
+	equal(t, "the secret is in the host's file", strings.Contains(u.read(path), "hunter2"), false)
+	contains(t, u.read(u.backup(path)+".pre-gateway.bak"), "hunter2-one")
 }

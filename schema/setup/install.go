@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -114,7 +115,9 @@ func (im *importer) install(file hostFile, edits []edit) error {
 		return fmt.Errorf("nothing was written: %s: %w; run this without --install, and put the entry in by hand", file.path, err)
 	}
 	if file.raw != nil {
-		backup := freeName(file.path+".pre-gateway", "-", ".bak", exists)
+		// It holds the secrets as they were written, so it must not lie beside a project's file, where it could be committed.
+		mirrored := filepath.Join(im.private("backups", ".backups"), strings.ReplaceAll(absolute(file.path), ":", ""))
+		backup := freeName(mirrored+".pre-gateway", "-", ".bak", exists)
 		im.Changes = append(im.Changes, Change{Path: backup, Creates: true, after: file.raw,
 			Summary: "backup; it still holds any secrets, so delete it once all works"})
 	}

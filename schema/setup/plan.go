@@ -6,6 +6,7 @@ package setup
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -98,15 +99,18 @@ func newPlan(options Options) (*Plan, error) {
 	for namespace := range p.existing.Upstreams {
 		p.taken[strings.ToLower(namespace)] = true
 	}
-	// The env file is the user's and not the directory's, which may be in a repository.
-	path := p.existing.Gateway.EnvFile
-	if dir, err := schema.DefaultDir(); path == "" && err == nil {
-		path = filepath.Join(filepath.Dir(dir), "secrets.env")
-	} else if path == "" {
-		path = p.Dir + ".env"
-	}
-	p.vault, err = openVault(path)
+	p.vault, err = openVault(cmp.Or(p.existing.Gateway.EnvFile, p.private("secrets.env", ".env")))
 	return p, err
+}
+
+// private returns a place for secrets. It is the user's and not the directory's, which may be in a repository.
+// For a user with no home, it is the directory's name with a suffix.
+func (p *Plan) private(name, suffix string) string {
+	dir, err := schema.DefaultDir()
+	if err != nil {
+		return p.Dir + suffix
+	}
+	return filepath.Join(filepath.Dir(dir), name)
 }
 
 func (p *Plan) load(snapshot *schema.Snapshot) (*schema.Config, error) {

@@ -54,6 +54,11 @@ func (u *user) path(name string) string {
 	return filepath.Join(u.home, name)
 }
 
+// backup returns where the backups of a host's file are, but for their ending.
+func (u *user) backup(name string) string {
+	return filepath.Join(filepath.Dir(u.options.Dir), "backups", strings.ReplaceAll(u.path(name), ":", ""))
+}
+
 func (u *user) write(name, content string) string {
 	u.Helper()
 	u.must(os.MkdirAll(filepath.Dir(u.path(name)), 0o700))
