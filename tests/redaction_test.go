@@ -169,3 +169,28 @@ rules:
 		return nil
 	}))
 }
+
+func TestASecretThatAReasonCutsLeavesNoBeginning(t *testing.T) {
+	t.Parallel()
+	const secret = "Zq8Lm2/Xv9.Rt4 Bn7Kc1Wd5Hy3Jf6Gs0"
+	token := "ghp_" + strings.Repeat("Zq8Lm2", 6)
+	h := harness.New(t)
+	h.Fake("fs", harness.Tools("read"), "env: {API_TOKEN: "+harness.Quote(secret)+"}")
+	h.Write("rules.yaml", `
+tool_scope_map: [{pattern: "fs:read", project: [{path: args.path, action: read}]}]
+rules: [{scope: mcp_tool, allow: ["fs:*"]}]`)
+	host := h.Stdio()
+	for _, cut := range []int{200, 4096} {
+		for kept := 6; kept < 30; kept++ {
+			for _, hidden := range []string{secret, token} {
+				path := "/" + strings.Repeat("é", (cut-kept-2)/2) + strings.Repeat("/", 1+kept%2) + hidden
+				wantRefusal(t, host.Call("fs__read", `{"path":`+harness.Quote(path)+`}`), "DENY", "deny:filesystem")
+			}
+		}
+	}
+	checks := loggedChecks(h)
+	harness.Equal(t, "checks", len(checks), 2*2*24*2)
+	for _, check := range checks {
+		harness.Lacks(t, check, "Zq8")
+	}
+}

@@ -40,7 +40,7 @@ func (r *run) path(raw, base string, s Subject) {
 	}
 	switch {
 	case err != nil && s.Hold == Checked:
-		s.Path, s.Refuse = raw[:min(len(raw), maxPathBytes)], fmt.Sprintf("the path %s %v", Quote(raw), err)
+		s.Path, s.Refuse = cutShort(raw, maxPathBytes), fmt.Sprintf("the path %s %v", Quote(raw), err)
 		r.add(s)
 		return
 	case abs == "":

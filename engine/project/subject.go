@@ -131,16 +131,19 @@ func (s *Subject) String() string {
 }
 
 // Quote returns a caller's text as it may stand in a message: quoted, cut short, with control characters escaped.
-func Quote(text string) string {
-	const limit = 200
-	if len(text) > limit {
-		end := limit
-		for end > 0 && !utf8.RuneStart(text[end]) {
-			end--
-		}
-		text = text[:end] + "..."
+func Quote(text string) string { return strconv.Quote(cutShort(text, 200)) }
+
+// cutShort keeps at most limit bytes. It leaves no half of a word, which could be a credential too short to be
+// recognised, and ends in the dots by which package redact knows the beginning of a secret of several words.
+func cutShort(text string, limit int) string {
+	if len(text) <= limit {
+		return text
 	}
-	return strconv.Quote(text)
+	end := limit
+	for end > 0 && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return strings.TrimRight(text[:end], "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.+%") + "..."
 }
 
 // slow reports whether deciding subjects may walk a directory tree or take more than a few dozen microseconds.

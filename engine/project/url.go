@@ -20,7 +20,7 @@ func (r *run) url(scope, raw, fileAction string) {
 	}
 	s, err := parseURL(raw)
 	if err != nil {
-		s = Subject{URL: raw[:min(len(raw), maxPathBytes)], Refuse: fmt.Sprintf("the URL %s %v", Quote(raw), err)}
+		s = Subject{URL: cutShort(raw, maxPathBytes), Refuse: fmt.Sprintf("the URL %s %v", Quote(raw), err)}
 	}
 	s.Scope = scope
 	r.add(s)

@@ -150,6 +150,10 @@ func (r *Redactor) find(s string, how reach) []span {
 			for _, secret := range r.known[pair(s, i)] {
 				if strings.HasPrefix(s[i:], secret) {
 					spans = append(spans, span{i, i + len(secret)})
+				} else if how == everything {
+					if n := cutBeginning(s[i:], secret); n > 0 {
+						spans = append(spans, span{i, i + n})
+					}
 				}
 			}
 		}
@@ -170,6 +174,21 @@ func (r *Redactor) find(s string, how reach) []span {
 		}
 	}
 	return spans
+}
+
+// cutBeginning returns how much of secret s begins with, if three dots then say that the rest was cut off.
+func cutBeginning(s, secret string) int {
+	n := 0
+	for n < len(s) && n < len(secret) && s[n] == secret[n] {
+		n++
+	}
+	for n > 0 && s[n-1] == '.' && !strings.HasPrefix(s[n:], "...") {
+		n-- // the secret's own dot matched the first of them
+	}
+	if !strings.HasPrefix(s[n:], "...") {
+		return 0
+	}
+	return n
 }
 
 // next returns the first offset from i at which s holds a member, or -1.
