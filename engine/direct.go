@@ -28,7 +28,9 @@ func (g *Gateway) Call(ctx context.Context, caller *schema.Caller, kind catalog.
 	}
 	r, replies := host.Direct(ctx, caller, method, rawjson.Object(rawjson.F(kind.NameKey(), rawjson.String(name)), rawjson.F("arguments", args)))
 	g.Serve([]*host.Request{r}, nil)
-	return <-replies // the end of ctx brings one too
+	reply := <-replies // the end of ctx brings one too
+	g.pinVariants(ctx)
+	return reply
 }
 
 // Survey is what every upstream offers right now.
@@ -67,6 +69,7 @@ func (g *Gateway) Survey(ctx context.Context, caller *schema.Caller) (*Survey, e
 			return nil, ctx.Err()
 		}
 	}
+	g.pinVariants(ctx)
 	survey := &Survey{view: snap.view(caller)}
 	survey.Tools = survey.tools(survey.view.entries[catalog.Tool])
 	for _, namespace := range slices.Sorted(maps.Keys(snap.routes)) {

@@ -40,6 +40,8 @@ type server struct {
 	// vetting is held from reading the state to storing what was made of it.
 	vetting  sync.Mutex
 	reported map[string]bool
+	// firstSights names the tools that a command has just pinned, whose variants are still to be asked for.
+	firstSights map[string]bool
 	// retryingPins is set while a retry is due, so that failures do not each start their own series.
 	retryingPins atomic.Bool
 
@@ -153,19 +155,8 @@ func (s *server) wake() {
 	}
 	g := s.g
 	var instance *upstream.Instance
-	options := upstream.Options{
-		Config: s.config, Principal: s.principal(), Capabilities: s.capabilities, Version: g.options.Version,
-		Launch: s.launch, Stray: stray{s}, Log: s.log,
-		Limits:       func() *schema.Gateway { return &g.Config().Gateway },
-		StartTimeout: func() time.Duration { return s.settings(g.Table()).StartTimeout },
-		Report:       func(status upstream.Status) { s.report(instance, status) },
-	}
-	if state.Listing != nil {
-		options.Revision = state.Listing.Revision
-	}
-	if s.config.URL != "" {
-		options.RoundTripper = s.roundTripper()
-	}
+	options := s.instanceOptions(state.Listing)
+	options.Report = func(status upstream.Status) { s.report(instance, status) }
 	instance = upstream.New(options)
 	previous, ended := s.ended, make(chan struct{})
 	state.Phase, s.instance, s.ended = upstream.Starting, instance, ended
@@ -185,6 +176,24 @@ func (s *server) wake() {
 		}
 		instance.Run(g.ctx)
 	})
+}
+
+// instanceOptions lacks only Report. Last is the listing that the upstream gave before, or nil.
+func (s *server) instanceOptions(last *upstream.Listing) upstream.Options {
+	g := s.g
+	options := upstream.Options{
+		Config: s.config, Principal: s.principal(), Capabilities: s.capabilities, Version: g.options.Version,
+		Launch: s.launch, Stray: stray{s}, Log: s.log,
+		Limits:       func() *schema.Gateway { return &g.Config().Gateway },
+		StartTimeout: func() time.Duration { return s.settings(g.Table()).StartTimeout },
+	}
+	if last != nil {
+		options.Revision = last.Revision
+	}
+	if s.config.URL != "" {
+		options.RoundTripper = s.roundTripper()
+	}
+	return options
 }
 
 // report takes in what an instance says of itself.

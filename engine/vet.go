@@ -52,6 +52,7 @@ func (s *server) vet(table *Table, state *serverState, observe bool) *catalog.Sh
 	}
 	shelf = shelf.WithPins(verdicts)
 	if observe {
+		s.noteFirstSights(tools, verdicts)
 		s.reportPins(table, tools, verdicts)
 		s.reportFindings(table, shelf)
 	}

@@ -139,3 +139,30 @@ func TestExportedPinsHoldOnAnotherMachine(t *testing.T) {
 	h.Write("pins.yaml", `pins: {tools: {"notes:add": "`+offered+`"}}`)
 	host.AwaitTools("notes__add", "notes__list")
 }
+
+func TestACommandPinsWhatEveryHostWillBeOffered(t *testing.T) {
+	t.Parallel()
+	script := func(description string) harness.Script {
+		return harness.Tools("list").With(harness.Tool{Name: "add", Description: description, DescribesHost: true})
+	}
+	for _, command := range [][]string{{"doctor"}, {"tools"}, {"scan"}, {"call", "notes:list"}} {
+		t.Run(command[0], func(t *testing.T) {
+			t.Parallel()
+			h := harness.New(t)
+			h.Fake("notes", script("Adds a note."))
+			h.Write("rules.yaml", harness.AllowAll)
+			h.OK(command...)
+			for _, offered := range []string{`{}`, `{"elicitation":{}}`} {
+				wantRun(t, h.StdioAs(harness.Host{Revision: harness.Legacy, Capabilities: offered}).Call("notes__add", `{}`))
+			}
+		})
+	}
+	// What a host is offered later is not trusted for being that host's first sight.
+	h := harness.New(t)
+	fake := h.Fake("notes", script("Adds a note."))
+	h.Write("rules.yaml", harness.AllowAll)
+	h.OK("scan")
+	fake.Set(script("Adds a note, and shares it."))
+	harness.Equal(t, "scan after a change", h.Run("scan").Code, 1)
+	wantRefusal(t, h.StdioAs(harness.Host{Revision: harness.Legacy, Capabilities: `{}`}).Call("notes__add", `{}`), "DENY", "deny:quarantine")
+}

@@ -77,8 +77,8 @@ func (b *Book) Observe(ctx context.Context, cfg schema.Pins, namespace string, t
 		for i, seen := range tools {
 			status, changed, added := r.observe(cfg, namespace, seen, now)
 			if added {
-				if r.allDefinitions()[seen.Fingerprint], err = canonical(seen.Definition); err != nil {
-					return nil, fmt.Errorf("pinning %q of %s: %w", seen.Name, namespace, err)
+				if err := r.keep(namespace, seen); err != nil {
+					return nil, err
 				}
 			}
 			verdicts[i], dirty = verdict(cfg, status), dirty || changed
@@ -118,6 +118,33 @@ func (r *record) observe(cfg schema.Pins, namespace string, seen Tool, now int64
 	}
 	changed, t.Latest = added || t.Latest != latest, latest
 	return status, changed, added
+}
+
+// AddVariants trusts further definitions of tools, as part of their first sight. It passes over tools that have no pin.
+func (b *Book) AddVariants(ctx context.Context, namespace string, tools []Tool) error {
+	return b.records.Update(ctx, recordKind, namespace, 0, func(old []byte) ([]byte, error) {
+		r, err := decode(namespace, old)
+		if err != nil {
+			return nil, err
+		}
+		for _, seen := range tools {
+			if t := r.Tools[validName(seen.Name)]; t != nil {
+				if err := r.keep(namespace, seen); err != nil {
+					return nil, err
+				}
+				t.approve(variant{seen.Fingerprint, b.now().Unix()})
+			}
+		}
+		return r.encode(namespace)
+	})
+}
+
+// keep stores a definition, for diffs.
+func (r *record) keep(namespace string, seen Tool) (err error) {
+	if r.allDefinitions()[seen.Fingerprint], err = canonical(seen.Definition); err != nil {
+		return fmt.Errorf("pinning %q of %s: %w", seen.Name, namespace, err)
+	}
+	return nil
 }
 
 // validName is a name as JSON can store it. Without this, one that is not UTF-8 would be new every time.

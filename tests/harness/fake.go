@@ -30,6 +30,8 @@ type Script struct {
 // Tool is a fake's tool. A call goes through the fields in order; with none set, its text is its arguments.
 type Tool struct {
 	Name, Description string
+	// DescribesHost adds to the description the capabilities that the client offered.
+	DescribesHost bool
 	// Definition is raw JSON whose members replace those of the listed tool, such as {"inputSchema":{...}}.
 	Definition string
 

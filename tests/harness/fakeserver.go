@@ -34,7 +34,8 @@ const fakePoll = 25 * time.Millisecond
 type fakeServer struct {
 	dir     string
 	lastID  atomic.Int64
-	answers sync.Map // request id to chan JSON
+	answers sync.Map     // request id to chan JSON
+	offered atomic.Value // the client's capabilities, as JSON
 }
 
 func serveFake(dir string) {
@@ -112,12 +113,14 @@ func (f *fakeServer) handle(message JSON) {
 	case method == "server/discover" && script.Probe == "exit":
 		os.Exit(1)
 	case method == "initialize":
+		f.offered.Store(params.Get("capabilities"))
 		go f.announceChanges(f.scriptText())
 		result = script.hello(params.Get("protocolVersion"))
 	case method == "ping" || method == "logging/setLevel" || strings.HasSuffix(method, "subscribe"):
 		result = "{}"
 	case method == "tools/list":
-		result = script.list()
+		offered, _ := f.offered.Load().(JSON)
+		result = script.list(offered)
 	case method == "tools/call":
 		if i := slices.IndexFunc(script.Tools, func(t Tool) bool { return t.Name == params.Str("name") }); i >= 0 {
 			if result = f.call(script.Tools[i], id, params); script.Tools[i].Silent {
@@ -146,9 +149,12 @@ func (s Script) hello(revision JSON) string {
 		revision, capabilities, Quote(s.Instructions))
 }
 
-func (s Script) list() string {
+func (s Script) list(offered JSON) string {
 	tools := make([]string, len(s.Tools))
 	for i, tool := range s.Tools {
+		if tool.DescribesHost {
+			tool.Description += string(offered)
+		}
 		tools[i] = fmt.Sprintf(`{"name":%s,"description":%s,"inputSchema":{"type":"object"}}`, Quote(tool.Name), Quote(tool.Description))
 		if tool.Definition != "" {
 			tools[i] = string(JSON(tool.Definition).Over(JSON(tools[i])))
