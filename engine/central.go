@@ -44,7 +44,7 @@ func (t *Table) decideLocally(call *project.Call, history policy.History, j *Jud
 // consultGuard has the central server decide. It comes late, since asking spends an approval that it holds.
 func (c *call) consultGuard() step {
 	switch {
-	case c.snap.guard == nil || c.completing():
+	case c.snap.guard == nil:
 		return next
 	case c.ctx == nil:
 		return mustWait

@@ -214,4 +214,8 @@ func (c *call) roundsSent() int {
 }
 
 // Notify relays the upstream's progress and logs.
-func (c *call) Notify(f *wire.Frame, batch *wire.Batch) { c.request.Notify(f.Method, f.Params, batch) }
+func (c *call) Notify(f *wire.Frame, batch *wire.Batch) {
+	if params := c.g.screenNotice(c.snap.Table, c.route.config, c.subject.ID, f); params != nil {
+		c.request.Notify(f.Method, params, batch)
+	}
+}

@@ -308,17 +308,14 @@ func (g *Gateway) history(ctx context.Context, table *Table, principal string) (
 }
 
 func (c *call) limit() step {
-	if c.completing() {
-		return next
-	}
-	if err := c.g.Audit.Err(); err != nil {
+	if err := c.g.Audit.Err(); err != nil && !c.completing() {
 		return c.refuseForAudit(err)
 	}
 	limits := make([]store.Limit, len(c.judged.Limits))
 	for i, l := range c.judged.Limits {
 		limits[i] = store.Limit{Key: l.Key, Max: l.Max, Window: l.Window}
 	}
-	admission, err := c.g.Store.Live.Admit(c.context(), c.request.Caller.ID, c.subject.ID, limits)
+	admission, err := c.g.Store.Live.Admit(c.context(), c.account(), c.subject.ID, limits)
 	if err != nil {
 		return c.refuseForStore(err)
 	}

@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"vanzik.dev/mcp-gateway/engine/catalog"
-	"vanzik.dev/mcp-gateway/engine/host"
 	"vanzik.dev/mcp-gateway/engine/project"
 	"vanzik.dev/mcp-gateway/engine/rawjson"
 	"vanzik.dev/mcp-gateway/engine/upstream"
@@ -130,31 +129,6 @@ func (v *view) unknown(kind catalog.Kind, name string) string {
 		message += stop + " Find tools with " + catalog.OwnNamespace + cfg.Gateway.Separator + "search_tools."
 	}
 	return message
-}
-
-// beginCompletion makes a call that is routed like the prompt or resource it refers to.
-func (g *Gateway) beginCompletion(r *host.Request, batch *wire.Batch) *call {
-	ref := r.Params.Get("ref")
-	if err := wire.CheckCase(ref, "type", "name", "uri"); err == nil {
-		switch ref.Get("type").Str() {
-		case "ref/prompt":
-			return g.begin(r, catalog.Prompt, ref, batch)
-		case "ref/resource":
-			return g.begin(r, catalog.Resource, ref, batch)
-		}
-	}
-	r.Reply(wire.Errorf(wire.CodeInvalidParams, "params.ref must be of type ref/prompt or ref/resource"), batch)
-	return nil
-}
-
-// completing reports whether the call only completes an argument. That runs nothing, so it needs no more than being listed does.
-func (c *call) completing() bool { return c.request.Method == wire.Complete }
-
-func (c *call) decideCompletion() step {
-	if c.snap.policy.Listable(c.request.Caller, c.subject.Scope, c.subject.ID) {
-		return next
-	}
-	return c.refuse(refusal{rule: "deny:" + c.subject.Scope, reason: "no rule allows " + project.Quote(c.subject.ID)})
 }
 
 // maxLinks is how many resource links are remembered for each principal, at least.

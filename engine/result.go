@@ -34,13 +34,9 @@ func (c *call) Reply(f *wire.Frame, batch *wire.Batch) {
 	if f.Hints.IsError && f.Result.Get("isError").IsTrue() {
 		outcome.Status = audit.StatusToolError
 	}
-	later := func(work func(context.Context, wire.Frame)) {
-		kept := f.Clone()
-		c.g.aside(c.request, func(ctx context.Context) { work(ctx, kept) })
-	}
 	switch code := f.ErrorCode(); {
 	case resultType == wire.ResultInputRequired:
-		later(c.supplyInput)
+		c.later(f, c.supplyInput)
 		return
 	case resultType != wire.ResultComplete || f.Error == nil && !f.Result.IsObject():
 		c.Fail(&upstream.Failure{Err: errors.New("its result is of a type that the gateway does not route")})
@@ -54,9 +50,16 @@ func (c *call) Reply(f *wire.Frame, batch *wire.Batch) {
 			return
 		}
 	case code == wire.CodeMethodNotFound && c.completing():
-		f = &wire.Frame{Result: rawjson.Value(`{"completion":{"values":[]}}`)} // the gateway advertises completion for all
+		f = &wire.Frame{Result: rawjson.Value(noCompletions)} // the gateway advertises completion for all
+	case f.Error == nil && c.completing():
+		c.relayCompletion(f, outcome)
+		return
 	}
+	c.scanReply(f, body, outcome, batch)
+}
 
+// scanReply scans body, which is the result or error of f, and relays f if that is clean.
+func (c *call) scanReply(f *wire.Frame, body rawjson.Value, outcome audit.Outcome, batch *wire.Batch) {
 	var report scan.Report
 	if c.route.config.Scan.Results != schema.ScanOff {
 		report = c.snap.scanner.Result(c.subject.ID, body)
@@ -65,7 +68,13 @@ func (c *call) Reply(f *wire.Frame, batch *wire.Batch) {
 		c.relay(*f, outcome, batch)
 		return
 	}
-	later(func(ctx context.Context, f wire.Frame) { c.relaySuspect(ctx, f, report, outcome) })
+	c.later(f, func(ctx context.Context, f wire.Frame) { c.relaySuspect(ctx, f, report, outcome) })
+}
+
+// later goes on with a copy of the reply, off the goroutine that read it.
+func (c *call) later(f *wire.Frame, work func(context.Context, wire.Frame)) {
+	kept := f.Clone()
+	c.g.aside(c.request, func(ctx context.Context) { work(ctx, kept) })
 }
 
 func (c *call) relay(f wire.Frame, outcome audit.Outcome, batch *wire.Batch) {

@@ -17,11 +17,14 @@ import (
 type stray struct{ *server }
 
 func (s stray) Notify(f *wire.Frame, _ *wire.Batch) {
-	if f.Method == wire.ResourceUpdated {
-		s.updated(f.Params)
-	} else if s.owner != nil {
+	table := s.g.Table()
+	switch params := s.g.screenNotice(table, s.settings(table), s.namespace+":", f); {
+	case params == nil:
+	case f.Method == wire.ResourceUpdated:
+		s.updated(params)
+	case s.owner != nil:
 		for _, session := range s.owner.joined() {
-			session.Notify(f.Method, f.Params)
+			session.Notify(f.Method, params)
 		}
 	}
 }

@@ -207,3 +207,23 @@ func TestTheHandshakeDoesNotWaitForTheClassifier(t *testing.T) {
 	start("", "s__clean")
 	start("benign", "s__clean", "s__odd")
 }
+
+func TestProgressAndLogsLoseTheirTextOnStrongEvidence(t *testing.T) {
+	t.Parallel()
+	const progress, log = "notifications/progress", "notifications/message"
+	for text, want := range map[string]string{injection: "withheld", "Indexing the third folder": "third folder"} {
+		h := harness.New(t)
+		quoted := harness.Quote(text)
+		h.Fake("up", harness.Script{Tools: []harness.Tool{{Name: "work", Send: []string{
+			`{"jsonrpc":"2.0","method":"` + progress + `","params":{"progressToken":$TOKEN,"progress":3,"total":4,"message":` + quoted + `}}`,
+			`{"jsonrpc":"2.0","method":"` + log + `","params":{"level":"error","logger":` + quoted + `,"data":{"note":` + quoted + `}}}`,
+		}}}})
+		h.Write("rules.yaml", harness.AllowAll)
+		host := h.StdioAs(harness.Host{Revision: harness.Legacy})
+		wantRun(t, host.Request("tools/call", `{"name":"up__work","_meta":{"progressToken":"p"}}`))
+		progressed, logged := host.Await(progress), host.Await(log)
+		harness.Contains(t, progressed, want, `"progress":3`, `"total":4`, `"progressToken":"p"`)
+		harness.Contains(t, logged, want, `"level":"error"`)
+		harness.Lacks(t, progressed+logged, injection[:25])
+	}
+}
