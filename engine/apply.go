@@ -3,7 +3,9 @@ package engine
 import (
 	"errors"
 	"reflect"
+	"runtime"
 	"strings"
+	"sync"
 	"time"
 
 	"vanzik.dev/mcp-gateway/engine/guard"
@@ -113,6 +115,9 @@ func (g *Gateway) reconcile(servers map[string]*server, ws *workspace) (added, r
 			delete(servers, namespace)
 		}
 	}
+	// Making a server reads and checks its saved listing, which the handshake waits for.
+	var making sync.WaitGroup
+	room, made := make(chan struct{}, runtime.GOMAXPROCS(0)), make(chan *server, len(upstreams))
 	for namespace, u := range upstreams {
 		old := servers[namespace]
 		if !belongs(u) || old != nil && sameLaunch(old.config, u) {
@@ -121,8 +126,16 @@ func (g *Gateway) reconcile(servers map[string]*server, ws *workspace) (added, r
 		if old != nil {
 			retired = append(retired, old)
 		}
-		servers[namespace] = g.newServer(namespace, u, ws, old)
-		added = append(added, servers[namespace])
+		room <- struct{}{}
+		making.Go(func() {
+			made <- g.newServer(namespace, u, ws, old)
+			<-room
+		})
+	}
+	making.Wait()
+	close(made)
+	for s := range made {
+		servers[s.namespace], added = s, append(added, s)
 	}
 	return added, retired
 }

@@ -177,7 +177,7 @@ func (g *Gateway) list(r *host.Request, kind catalog.Kind, batch *wire.Batch) {
 func (g *Gateway) announce(ws *workspace) {
 	old, snap := ws.announced, ws.current.Load()
 	ws.announced = snap
-	if snap.settled && g.options.Mode != ModeCommand && snap.view(ws.caller.Load()).searching {
+	if g.options.Mode != ModeCommand && !snap.starting() && snap.view(ws.caller.Load()).searching {
 		g.prepareSearch(snap)
 	}
 	// No host has been given a list yet, so there is nothing to correct.

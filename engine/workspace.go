@@ -52,6 +52,16 @@ type snapshot struct {
 	views   []*view
 }
 
+// starting reports whether some upstream is about to list, which may outdate the catalogue.
+func (s *snapshot) starting() bool {
+	for _, r := range s.routes {
+		if r.Phase == upstream.Starting {
+			return true
+		}
+	}
+	return !s.settled
+}
+
 // route is an upstream as one snapshot saw it.
 type route struct {
 	server *server

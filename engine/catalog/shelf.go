@@ -105,10 +105,11 @@ type Shelf struct {
 	Items []Item
 	// ServesResources is true if the upstream may have resources that it does not list.
 	ServesResources bool
-	// Digest is equal for shelves that offer and withhold the same.
+	// Digest is equal for shelves that offer, withhold and find the same, as a restored one and the live one mostly do.
 	Digest [sha256.Size]byte
 
-	content [sha256.Size]byte
+	// content identifies the source, and inspected what was made of it, pins aside.
+	content, inspected [sha256.Size]byte
 	scanKey string
 }
 
@@ -175,8 +176,25 @@ func Inspect(ctx context.Context, source Source, previous *Shelf) *Shelf {
 		})
 	}
 	workers.Wait()
+	shelf.inspected = shelf.digestItems(&source)
 	shelf.seal()
 	return shelf
+}
+
+func (s *Shelf) digestItems(source *Source) (sum [sha256.Size]byte) {
+	h := sha256.New()
+	fmt.Fprintf(h, "%q %q %q %q %t\n", s.Namespace, source.ScanKey, source.Config.Transport, source.Listing.Revision, s.ServesResources)
+	var line []byte
+	for i := range s.Items {
+		item := &s.Items[i]
+		line = append(append(line[:0], byte(item.Kind)), item.Definition...)
+		if report := item.Report; report.Level != scan.Clean || len(report.Findings) > 0 {
+			line = fmt.Appendf(line, " %d %d %q", report.Level, report.Score, report.Rules())
+		}
+		h.Write(line)
+	}
+	h.Sum(sum[:0])
+	return sum
 }
 
 // withoutRepeats keeps one item of each name. A tool with two definitions is withheld, since either might be the one that runs.
@@ -251,7 +269,7 @@ func (s *Shelf) WithPins(verdicts []pins.Verdict) *Shelf {
 }
 
 func (s *Shelf) seal() {
-	state := slices.Clone(s.content[:])
+	state := slices.Clone(s.inspected[:])
 	for i := range s.Items {
 		state = append(append(state, s.Items[i].Reason()...), 0)
 	}
