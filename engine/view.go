@@ -33,6 +33,8 @@ type view struct {
 	// usable is the same for tools, by index.
 	usable    []bool
 	searching bool
+	// always are the tools that stay listed beside the search.
+	always []*catalog.Entry
 	// results are the list results, encoded when first asked for: for legacy hosts, and for modern ones.
 	results [catalog.Listed][2]struct {
 		once  sync.Once
@@ -61,6 +63,11 @@ func (s *snapshot) view(caller *schema.Caller) *view {
 	}
 	limit := s.Config.Search.MaxToolsExposed
 	v.searching = limit == 0 || len(v.entries[catalog.Tool]) > limit
+	for _, e := range v.entries[catalog.Tool] {
+		if v.searching && slices.ContainsFunc(s.Config.Search.Always, func(pattern schema.Text) bool { return schema.Match(pattern.Value, e.ID) }) {
+			v.always = append(v.always, e)
+		}
+	}
 	s.views = append(s.views, v)
 	return v
 }
@@ -85,10 +92,12 @@ func (v *view) encode(kind catalog.Kind, modern bool, workingSet []string) rawjs
 	var definitions []rawjson.Value
 	if kind == catalog.Tool && v.searching {
 		definitions = search.FixedTools(cfg.Gateway.Separator)
-		entries = slices.DeleteFunc(slices.Clone(entries), func(e *catalog.Entry) bool {
-			return !slices.Contains(workingSet, e.ID) &&
-				!slices.ContainsFunc(cfg.Search.Always, func(pattern schema.Text) bool { return schema.Match(pattern.Value, e.ID) })
-		})
+		entries = slices.Clone(v.always)
+		for _, id := range workingSet {
+			if e := v.snap.catalog.Find(kind, []byte(id)); e != nil && e.ID == id && v.usable[e.Index] && !slices.Contains(entries, e) {
+				entries = append(entries, e)
+			}
+		}
 	}
 	for _, e := range entries {
 		definitions = append(definitions, v.definition(e, modern))

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -64,9 +65,11 @@ func Restore(ctx context.Context, records store.Records, key, scanKey string) *u
 		Capabilities: record.Get("capabilities"),
 		Instructions: record.Get("instructions").Str(),
 	}
-	for kind, list := range lists(l) {
-		for definition := range record.Get(Kind(kind).ListKey()).Elements() {
-			*list = append(*list, definition)
+	for key, definitions := range record.Members() { // one pass, since the tools may be megabytes
+		for kind, list := range lists(l) {
+			if string(key) == Kind(kind).ListKey() {
+				*list = slices.Collect(definitions.Elements())
+			}
 		}
 	}
 	return l

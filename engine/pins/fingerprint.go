@@ -107,7 +107,7 @@ func canonical(definition rawjson.Value) ([]byte, error) {
 	if definition = bytes.TrimSpace(definition); !definition.IsObject() {
 		return nil, errors.New("the definition is not a JSON object")
 	}
-	w := canonicalWriter{out: make([]byte, 0, len(definition)), members: make([]member, 0, 32)}
+	w := canonicalWriter{out: make([]byte, 0, len(definition)), members: make([]member, 0, 12)}
 	if w.value(definition, inTool, 0); w.tooDeep {
 		return nil, fmt.Errorf("the definition is nested more than %d levels deep", maxDepth)
 	}
