@@ -110,7 +110,7 @@ type Shelf struct {
 
 	// content identifies the source, and inspected what was made of it, pins aside.
 	content, inspected [sha256.Size]byte
-	scanKey string
+	scanKey            string
 }
 
 // Source is a listing and the settings that it is inspected under.
