@@ -257,7 +257,7 @@ func (c *call) spendApproval() step {
 	if c.approval == nil {
 		return next
 	}
-	receipt, err := c.g.Approvals.SpendFor(c.ctx, *c.approval, c.remote.sharedID())
+	receipt, err := c.g.Approvals.Spend(c.ctx, *c.approval, c.remote.sharedID())
 	if errors.Is(err, approval.ErrNotUsable) {
 		return again // another process was first
 	} else if err != nil {

@@ -133,7 +133,7 @@ func splitWords(line string, backslashEscapes bool) ([]string, error) {
 // appendMasked adds an argument to a command line that is safe to show.
 func (d *decoder) appendMasked(line []string, n *yaml.Node, word string) []string {
 	name, value := "", word
-	if end := strings.IndexAny(word, "=:"); end > 0 && madeOf(word[:end], "-_") && !strings.HasPrefix(word[end:], "://") {
+	if end := strings.IndexAny(word, "=:"); end > 0 && MadeOf(word[:end], "-_") && !strings.HasPrefix(word[end:], "://") {
 		name, value = word[:end], strings.TrimSpace(word[end+1:]) // --token=x, TOKEN=x or Authorization: x
 	} else if len(line) > 0 && strings.HasPrefix(line[len(line)-1], "-") && !strings.Contains(line[len(line)-1], "=") && !strings.HasPrefix(word, "-") {
 		name = line[len(line)-1]

@@ -40,11 +40,11 @@ func embeddedCredentials(text string) []string {
 	for field := range strings.FieldsSeq(text) {
 		if strings.Contains(field, "://") {
 			found = append(found, secretsInURL(strings.Trim(field, `"',`))...)
-		} else if !isPath(field) && !strings.Contains(field, "sha256:") && looksRandom(field) && madeOf(field, "-_.+/=") && field[0] != '-' {
+		} else if !isPath(field) && !strings.Contains(field, "sha256:") && looksRandom(field) && MadeOf(field, "-_.+/=") && field[0] != '-' {
 			found = append(found, field)
 		}
 	}
-	isWord := func(r rune) bool { return isAlphanumeric(r) || strings.ContainsRune("-_.", r) }
+	isWord := func(r rune) bool { return IsAlphanumeric(r) || strings.ContainsRune("-_.", r) }
 	for rest := text; rest != ""; {
 		rest = strings.TrimLeftFunc(rest, func(r rune) bool { return !isWord(r) })
 		after := strings.TrimLeftFunc(rest, isWord)

@@ -190,25 +190,16 @@ func nameProblem(f *field, name string) string {
 	switch {
 	case f.key == "upstreams" && strings.EqualFold(name, "gateway"):
 		return `the namespace "gateway" is reserved for the gateway's own tools; choose another`
-	case f.key == "upstreams" && !madeOf(name, "-_"):
+	case f.key == "upstreams" && !MadeOf(name, "-_"):
 		return fmt.Sprintf("%s is not a namespace; use only letters, digits, - and _", shown(name))
-	case f.key == "principals" && !madeOf(name, "-_.@+"):
+	case f.key == "principals" && !MadeOf(name, "-_.@+"):
 		return fmt.Sprintf("%s is not a principal's name; use only letters, digits and - _ . @ +", shown(name))
-	case f.headers && !madeOf(name, "!#$%&'*+-.^_`|~"):
+	case f.headers && !MadeOf(name, "!#$%&'*+-.^_`|~"):
 		return "this is not a header's name; write Name: value, with a space after the colon"
 	case f.env && (name == "" || strings.ContainsAny(name, "=:\x00 \t\u00a0")):
 		return "this is not a variable's name; write NAME: value, with a space after the colon"
 	}
 	return ""
-}
-
-// madeOf reports whether s is one or more ASCII letters, digits and characters of extra.
-func madeOf(s, extra string) bool {
-	return s != "" && !strings.ContainsFunc(s, func(r rune) bool { return !isAlphanumeric(r) && !strings.ContainsRune(extra, r) })
-}
-
-func isAlphanumeric(r rune) bool {
-	return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
 }
 
 func kindOf(n *yaml.Node) string {

@@ -14,7 +14,7 @@ func Load(source Source) (*Config, Diagnostics) {
 
 // Parse loads one drop-in from memory, as if it were the file called name.
 func Parse(name string, yaml []byte) (*Config, Diagnostics) {
-	s := &Snapshot{source: Source{Path: name}, dropIns: []File{{name: name, Path: absolute(name), data: yaml}}}
+	s := &Snapshot{source: Source{Path: name}, dropIns: []File{{name: name, Path: Absolute(name), data: yaml}}}
 	return s.Load()
 }
 

@@ -96,7 +96,7 @@ func TestEveryKeyArrives(t *testing.T) {
 	equal(t, "version", c.Version, "1.10")
 	equal(t, "env", local.Env, map[string]string{"DEBUG": "true", "a.b": "0755"})
 	equal(t, "args", local.Args, []string{"--port", "8080", "{{principal}}"})
-	equal(t, "cwd", local.Cwd, absolute("testdata/work"))
+	equal(t, "cwd", local.Cwd, Absolute("testdata/work"))
 	equal(t, "client_features", local.ClientFeatures, []ClientFeature{FeatureRoots})
 	equal(t, "own scan", local.Scan, UpstreamScan{ScanWarn, ScanOff, false})
 	equal(t, "inherited scan", c.Upstreams["remote"].Scan, UpstreamScan{ScanOff, ScanAnnotate, true})

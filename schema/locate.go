@@ -86,7 +86,8 @@ func expandHome(path string) string {
 	return path
 }
 
-func absolute(path string) string {
+// Absolute returns path from the root. It also expands ~, which a shell leaves alone in --flag=~/x.
+func Absolute(path string) string {
 	if abs, err := filepath.Abs(expandHome(path)); err == nil {
 		return abs
 	}
@@ -112,7 +113,7 @@ func (l *loader) defaultStateDir(paths []string) string {
 	if base != "" {
 		return filepath.Join(base, programName, "state", name)
 	}
-	base = absolute(filepath.Join(os.TempDir(), fmt.Sprintf("%s-%d", programName, os.Getuid())))
+	base = Absolute(filepath.Join(os.TempDir(), fmt.Sprintf("%s-%d", programName, os.Getuid())))
 	if info, err := os.Lstat(base); err == nil && (!info.IsDir() || !ownedByUser(info)) {
 		l.diags.Errorf(Pos{}, "this user has no home directory, and %s is someone else's; set gateway.state_dir", base)
 	} else {

@@ -80,7 +80,7 @@ func (d *decoder) resolvePath(path string) (string, error) {
 		return "", errors.New("starts with ~, but this user has no home directory; write the whole path")
 	}
 	if !filepath.IsAbs(path) {
-		return absolute(filepath.Join(d.dir, path)), nil
+		return Absolute(filepath.Join(d.dir, path)), nil
 	}
 	return filepath.Clean(path), nil
 }

@@ -16,7 +16,7 @@ const minSecretLength = 6
 
 // NamesSecret reports whether a variable, header, flag or parameter is called like a credential.
 func NamesSecret(name string) bool {
-	words := strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return !isAlphanumeric(r) })
+	words := strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return !IsAlphanumeric(r) })
 	if len(words) == 0 {
 		return false
 	}
@@ -36,7 +36,7 @@ func NamesSecret(name string) bool {
 
 // hasTokenPrefix knows the tokens that announce their issuer.
 func hasTokenPrefix(s string) bool {
-	return len(s) >= 20 && madeOf(s, "-_.") && strings.ContainsAny(s, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ") && slices.ContainsFunc([]string{
+	return len(s) >= 20 && MadeOf(s, "-_.") && strings.ContainsAny(s, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ") && slices.ContainsFunc([]string{
 		"ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "sk-", "sk_live_", "sk_test_", "rk_live_",
 		"xoxb-", "xoxp-", "xapp-", "AKIA", "ASIA", "AIza", "hf_", "ntn_", "lin_api_", "eyJ",
 	}, func(prefix string) bool { return strings.HasPrefix(s, prefix) })
@@ -44,14 +44,14 @@ func hasTokenPrefix(s string) bool {
 
 // looksRandom reports whether s has a long run of mixed letters and digits.
 func looksRandom(s string) bool {
-	return slices.ContainsFunc(strings.FieldsFunc(s, func(r rune) bool { return !isAlphanumeric(r) }), func(run string) bool {
+	return slices.ContainsFunc(strings.FieldsFunc(s, func(r rune) bool { return !IsAlphanumeric(r) }), func(run string) bool {
 		return len(run) >= 20 && strings.ContainsFunc(run, unicode.IsDigit) && strings.ContainsFunc(run, unicode.IsLetter)
 	})
 }
 
 func isPath(s string) bool {
 	if strings.HasPrefix(s, "/") {
-		return !looksRandom(s) || !madeOf(s, "/+=") // base64 can start with a slash
+		return !looksRandom(s) || !MadeOf(s, "/+=") // base64 can start with a slash
 	}
 	return strings.HasPrefix(s, "~/") || strings.HasPrefix(s, "./") || strings.HasPrefix(s, "../") ||
 		len(s) > 2 && s[1] == ':' && (s[2] == '\\' || s[2] == '/')
@@ -69,7 +69,7 @@ func isOrdinary(s string) bool {
 		return false
 	}
 	isWord := len(s) <= 16 && !strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsLetter(r) })
-	isHost := strings.Contains(s, ".") && madeOf(s, ".-_")
+	isHost := strings.Contains(s, ".") && MadeOf(s, ".-_")
 	return isWord || isHost
 }
 
@@ -167,7 +167,7 @@ func shown(name string) string {
 
 // label is like shown, without quotes around a plain key.
 func label(key string) string {
-	if quoted := shown(key); !madeOf(key, "-_") || quoted[0] != '"' {
+	if quoted := shown(key); !MadeOf(key, "-_") || quoted[0] != '"' {
 		return quoted
 	}
 	return key

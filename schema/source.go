@@ -95,7 +95,7 @@ func Preview(dir string, added map[string][]byte) *Snapshot {
 	}
 	for name, data := range added {
 		path := filepath.Join(dir, name)
-		s.dropIns = append(s.dropIns, File{name: path, Path: absolute(path), data: data})
+		s.dropIns = append(s.dropIns, File{name: path, Path: Absolute(path), data: data})
 	}
 	slices.SortFunc(s.dropIns, func(a, b File) int { return strings.Compare(a.Path, b.Path) })
 	return s
@@ -157,7 +157,7 @@ func (s *Snapshot) readPath(path string) {
 }
 
 func readFile(name string) File {
-	f := File{name: name, Path: absolute(name)}
+	f := File{name: name, Path: Absolute(name)}
 	f.info, f.err = os.Lstat(f.Path)
 	if f.err == nil && f.info.Mode()&fs.ModeSymlink != 0 {
 		f.Target, _ = filepath.EvalSymlinks(f.Path) // Stat reports a dangling link
@@ -199,7 +199,7 @@ func (s Source) Paths() []string {
 	var paths []string
 	for _, path := range []string{s.Path, s.Flags.Policy} {
 		if path != "" {
-			paths = append(paths, absolute(path))
+			paths = append(paths, Absolute(path))
 		}
 	}
 	return paths

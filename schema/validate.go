@@ -31,7 +31,7 @@ func formats() []format {
 		}},
 		{"qualified", "must be NAMESPACE:NAME, with a colon, such as fs:read_file", func(s string) bool {
 			namespace, name, _ := strings.Cut(s, ":")
-			return madeOf(namespace, "-_") && name != ""
+			return MadeOf(namespace, "-_") && name != ""
 		}},
 		{"listen", "must be HOST:PORT, such as 127.0.0.1:8080, or :8080 for every interface", func(s string) bool {
 			_, port, err := net.SplitHostPort(s)

@@ -88,7 +88,7 @@ func closingBrace(s string) int {
 }
 
 func isVariableName(name string) bool {
-	return madeOf(name, "_") && (name[0] < '0' || name[0] > '9')
+	return MadeOf(name, "_") && (name[0] < '0' || name[0] > '9')
 }
 
 // substitute returns the value of the reference ${body}.

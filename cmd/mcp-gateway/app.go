@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -143,30 +142,9 @@ func (a *app) commandLine(words ...string) string {
 		}
 	}
 	for i, word := range line {
-		line[i] = shellWord(word)
+		line[i] = schema.ShellWord(redact.Visible(word))
 	}
 	return strings.Join(line, " ")
-}
-
-// shellWord quotes a word, which may be a server's name for its tool, so that pasting it runs nothing else.
-func shellWord(word string) string {
-	word = redact.Visible(word)
-	plain := !strings.ContainsFunc(word, func(r rune) bool {
-		alphanumeric := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
-		return !alphanumeric && !strings.ContainsRune("-_.:/=@+", r) && r != filepath.Separator
-	})
-	switch {
-	case plain && word != "":
-		return word
-	case runtime.GOOS == "windows": // no quoting is safe in both cmd and PowerShell, so what either expands is left out
-		return `"` + strings.Map(func(r rune) rune {
-			if strings.ContainsRune("\"$`%!", r) || r > '~' && strings.ContainsRune("“”„", r) {
-				return '?'
-			}
-			return r
-		}, word) + `"`
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
 // printJSON prints a command's report for --json.

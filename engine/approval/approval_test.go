@@ -47,7 +47,7 @@ func (d *desk) approve(call Call, lasts time.Duration) string {
 
 func (d *desk) unusable(answer Answer, remoteID string) {
 	d.t.Helper()
-	_, err := d.SpendFor(d.t.Context(), answer, remoteID)
+	_, err := d.Spend(d.t.Context(), answer, remoteID)
 	Equal(d.t, "spending", err, ErrNotUsable)
 }
 
@@ -100,7 +100,7 @@ func testSingleUse(t *testing.T, at Site) {
 
 	restarted := newDesk(t, at)
 	answer := restarted.ask(retry, Approved)
-	Must(restarted.Spend(ctx, answer))
+	Must(restarted.Spend(ctx, answer, ""))
 	gateway.unusable(answer, "")
 	_, err := cli.Approve(ctx, first.ID, Decision{})
 	Fails(t, err, "has already been used")
@@ -176,7 +176,7 @@ func testGrants(t *testing.T, at Site) {
 	Equal(t, "pending once covered", len(Must(d.Pending(ctx))), 0)
 	d.pass(47 * time.Hour)
 	for range 2 {
-		Must(d.Spend(ctx, d.ask(write(`{"v":2}`, "/b"), Granted)))
+		Must(d.Spend(ctx, d.ask(write(`{"v":2}`, "/b"), Granted), ""))
 	}
 	for _, change := range []func(*Call){
 		func(c *Call) { c.Principal = "bo" },
@@ -203,10 +203,10 @@ func testRestore(t *testing.T, at Site) {
 	d, call := newDesk(t, at), numbered(1)
 	d.approve(call, 0)
 	ctx, cancel := context.WithCancel(t.Context())
-	receipt := Must(d.Spend(ctx, d.ask(call, Approved)))
+	receipt := Must(d.Spend(ctx, d.ask(call, Approved), ""))
 	cancel()
 	Check(t, d.Restore(ctx, receipt))
-	Must(d.Spend(t.Context(), d.ask(call, Approved)))
+	Must(d.Spend(t.Context(), d.ask(call, Approved), ""))
 	Check(t, d.Restore(ctx, receipt)) // not the receipt of this spend
 	d.ask(call, Pending)
 }
@@ -231,7 +231,7 @@ func testWait(t *testing.T, at Site) {
 		decide(call, asked.ID)
 		answer := <-answers
 		Equal(t, "after waiting", answer.State, want)
-		_, err := gateway.Spend(ctx, answer)
+		_, err := gateway.Spend(ctx, answer, "")
 		Equal(t, "usable", err == nil, want != Denied)
 	}
 	brief, stop := context.WithTimeout(ctx, 20*time.Millisecond)
@@ -277,7 +277,7 @@ func testRemote(t *testing.T, at Site) {
 	Must(d.Approve(ctx, id, Decision{}))
 	rival := d.ask(remote("c4", `{"a":1}`, "/a"), Approved)
 	for _, path := range []string{"/b", "/a", "/not asked about before"} {
-		Must(d.SpendFor(ctx, d.ask(remote("c3", `{"a":1}`, path), Approved), "c3"))
+		Must(d.Spend(ctx, d.ask(remote("c3", `{"a":1}`, path), Approved), "c3"))
 	}
 	d.unusable(rival, "c4")
 	d.unusable(rival, "")
@@ -328,7 +328,7 @@ func TestRetriesAndGrantedCallsDoNotWrite(t *testing.T) {
 	counter := &Counter{Records: d.records}
 	d.records = counter
 	d.ask(write("{}", "/b"), Pending)
-	Must(d.Spend(t.Context(), d.ask(write("{}", "/a"), Granted)))
+	Must(d.Spend(t.Context(), d.ask(write("{}", "/a"), Granted), ""))
 	Equal(t, "operations", counter.Operations.Load(), 3)
 	Equal(t, "writes", counter.Writes.Load(), 0)
 }

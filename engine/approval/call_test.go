@@ -66,7 +66,7 @@ func BenchmarkQueue(b *testing.B) {
 		d := newDesk(b, onDisk(b))
 		d.approve(numbered(0), time.Hour)
 		for b.Loop() {
-			Must(d.Spend(b.Context(), d.ask(numbered(1), Granted)))
+			Must(d.Spend(b.Context(), d.ask(numbered(1), Granted), ""))
 		}
 	})
 	for _, others := range []int{0, 99} {
@@ -82,7 +82,7 @@ func BenchmarkQueue(b *testing.B) {
 			}
 			for b.Loop() {
 				d.approve(numbered(1), 0)
-				Must(d.Spend(b.Context(), d.ask(numbered(1), Approved)))
+				Must(d.Spend(b.Context(), d.ask(numbered(1), Approved), ""))
 				d.pass(time.Millisecond)
 			}
 		})

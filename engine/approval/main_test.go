@@ -28,7 +28,7 @@ func TestMain(m *testing.M) {
 			q := New(st.Records)
 			for i := range raced {
 				answer := Must(q.Ask(ctx, schema.Approvals{}, numbered(i)))
-				if _, err := q.Spend(ctx, answer); err == nil {
+				if _, err := q.Spend(ctx, answer, ""); err == nil {
 					fmt.Println(answer.ID)
 				} else if !errors.Is(err, ErrNotUsable) {
 					panic(err)

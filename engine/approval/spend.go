@@ -15,14 +15,11 @@ type Receipt struct{ principal, id, spender string }
 // Spend uses up an Allowed answer. Of any number of callers, in any processes,
 // one succeeds and the rest get ErrNotUsable. A grant is only checked to be
 // still in force. On any error the call must not be forwarded.
-func (q *Queue) Spend(ctx context.Context, answer Answer) (Receipt, error) {
-	return q.SpendFor(ctx, answer, "")
-}
-
-// SpendFor is Spend for one check of a remote call: it succeeds again for the
-// other checks with the same Call.RemoteID, and for no others. Only the first
-// gets a Receipt that restores. An empty id shares with nothing.
-func (q *Queue) SpendFor(ctx context.Context, answer Answer, remoteID string) (Receipt, error) {
+//
+// For one check of a remote call, it succeeds again for the other checks with the
+// same Call.RemoteID, and for no others. Only the first gets a Receipt that
+// restores. An empty id shares with nothing.
+func (q *Queue) Spend(ctx context.Context, answer Answer, remoteID string) (Receipt, error) {
 	if !answer.Allowed() {
 		return Receipt{}, ErrNotUsable
 	}

@@ -21,9 +21,6 @@ const (
 	argumentsPerCall = 32
 )
 
-// Altered reports whether a recorded text shows signs of having been redacted or cut.
-func Altered(s string) bool { return strings.Contains(s, redact.Mark) || strings.Contains(s, cutMark) }
-
 // arguments are a call's arguments, redacted and cut once for all its checks.
 // Each field is a run of JSON members or elements, every one led by a comma.
 type arguments struct {

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"vanzik.dev/mcp-gateway/engine/rawjson"
+	"vanzik.dev/mcp-gateway/engine/redact"
 	"vanzik.dev/mcp-gateway/schema"
 )
 
@@ -32,11 +32,11 @@ func (b *Book) Diff(ctx context.Context, cfg schema.Pins, only string) (string, 
 // print: whatever a terminal would act on or hide is escaped.
 func (c Change) Diff() string {
 	var d differ
-	fmt.Fprintf(&d, "%s\n", visible(c.Tool))
+	fmt.Fprintf(&d, "%s\n", redact.Visible(c.Tool))
 	if c.Pinned != "" {
-		fmt.Fprintf(&d, "  pinned  %s\n", visible(c.Pinned))
+		fmt.Fprintf(&d, "  pinned  %s\n", redact.Visible(c.Pinned))
 	}
-	fmt.Fprintf(&d, "  offered %s\n", visible(c.Fingerprint))
+	fmt.Fprintf(&d, "  offered %s\n", redact.Visible(c.Fingerprint))
 	if c.Old == nil {
 		d.WriteString("  the pinned definition was never seen here, so this is the whole of the new one\n")
 		c.Old = rawjson.Value("{}")
@@ -57,12 +57,12 @@ func (d *differ) compare(path string, before, after rawjson.Value) {
 	if len(path) < maxPathBytes && before.IsObject() && after.IsObject() && d.compareMembers(path, before, after) {
 		return
 	}
-	fmt.Fprintf(d, "  @ %s\n", cmp.Or(visible(strings.TrimPrefix(path, ".")), "the whole definition"))
+	fmt.Fprintf(d, "  @ %s\n", cmp.Or(redact.Visible(strings.TrimPrefix(path, ".")), "the whole definition"))
 	if before != nil {
-		fmt.Fprintf(d, "  - %s\n", visible(string(before)))
+		fmt.Fprintf(d, "  - %s\n", redact.Visible(string(before)))
 	}
 	if after != nil {
-		fmt.Fprintf(d, "  + %s\n", visible(string(after)))
+		fmt.Fprintf(d, "  + %s\n", redact.Visible(string(after)))
 	}
 }
 
@@ -87,20 +87,4 @@ func (d *differ) compareMembers(path string, before, after rawjson.Value) bool {
 		d.compare(path+"."+step, pairs[key][0], pairs[key][1])
 	}
 	return true
-}
-
-// visible escapes control and format characters, odd spaces, and the letters and marks that draw nothing.
-func visible(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		switch {
-		case unicode.IsPrint(r) && (r < unicode.MaxASCII || !unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)):
-			out.WriteRune(r)
-		case r > 0xffff:
-			fmt.Fprintf(&out, `\U%08x`, r)
-		default:
-			fmt.Fprintf(&out, `\u%04x`, r)
-		}
-	}
-	return out.String()
 }

@@ -221,7 +221,7 @@ func TestADiffHidesNothing(t *testing.T) {
 		Old: rawjson.Value(`{"gone":1,"s":{"p":{"a.b":"x","same":1}},"twice":{"k":1}}`),
 		New: rawjson.Value("{\"s\":{\"p\":{\"a.b\":\"é\u202e\U000e0041\ufe0f\u3164\",\"same\":1}},\"twice\":{\"k\":2,\"k\":1}}"),
 	}
-	Equal(t, "diff", change.Diff(), `ns:t\u001b[2J
+	Equal(t, "diff", change.Diff(), `ns:t\x1b[2J
   offered v1:new
   @ gone
   - 1

@@ -52,7 +52,7 @@ func Add(options Options, a Addition) (*Plan, error) {
 }
 
 func (a Addition) server() (*server, error) {
-	if !madeOf(a.Namespace, "-_") {
+	if !schema.MadeOf(a.Namespace, "-_") {
 		return nil, errors.New("the server's name comes first, and has only letters, digits, - and _")
 	}
 	s := newServer()
@@ -83,7 +83,7 @@ func (a Addition) server() (*server, error) {
 	// A host starts the gateway in some other directory.
 	isHere := func(word string) bool { return word != "" && !isRooted(word) && exists(word) }
 	if isHere(words[0]) && filepath.Base(words[0]) != words[0] {
-		words[0] = absolute(words[0])
+		words[0] = schema.Absolute(words[0])
 	}
 	s.command = t.parse(words[0])
 	for _, word := range words[1:] {

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"vanzik.dev/mcp-gateway/schema"
 )
 
 //go:embed starter/*.yaml
@@ -21,7 +23,7 @@ func starter(name string, replacements ...string) string {
 
 // yamlText quotes whatever YAML could take for anything but text.
 func yamlText(s string) string {
-	if madeOf(s, "-_./") && (s[0] == '/' || s[0] > '9' || len(s) > 1 && s[0] == '-' && s[1] != '.' && strings.Trim(s, "-") != "") &&
+	if schema.MadeOf(s, "-_./") && (s[0] == '/' || s[0] > '9' || len(s) > 1 && s[0] == '-' && s[1] != '.' && strings.Trim(s, "-") != "") &&
 		!slices.Contains([]string{"null", "true", "false", "yes", "no", "on", "off", "y", "n"}, strings.ToLower(s)) {
 		return s
 	}
@@ -34,19 +36,6 @@ func yamlList(items []string) string {
 		quoted[i] = yamlText(item)
 	}
 	return "[" + strings.Join(quoted, ", ") + "]"
-}
-
-// shellWord shows a path as it can be typed, and never lets it control the terminal.
-func shellWord(s string) string {
-	switch quoted := strconv.Quote(s); {
-	case madeOf(s, `-_./:@+\`):
-		return s
-	case strings.ReplaceAll(quoted, `\\`, `\`) != `"`+s+`"`:
-		return quoted
-	case strings.ContainsAny(s, "$`!"):
-		return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
-	}
-	return `"` + s + `"`
 }
 
 // reach is what a server's own arguments say about the files that it works on.

@@ -7,23 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 )
 
 const maxHostFileBytes = 64 << 20
-
-// absolute also expands ~, which a shell leaves alone in --from=~/x.
-func absolute(path string) string {
-	if rest, ok := strings.CutPrefix(filepath.ToSlash(path)+"/", "~/"); ok {
-		if home, err := os.UserHomeDir(); err == nil {
-			return filepath.Join(home, rest)
-		}
-	}
-	if abs, err := filepath.Abs(path); err == nil {
-		return abs
-	}
-	return path
-}
 
 // expand returns the files that match a host's patterns.
 func expand(patterns []string, workDir string) []string {

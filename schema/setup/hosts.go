@@ -250,7 +250,7 @@ func (h host) openAll(paths []string) ([]hostFile, error) {
 }
 
 func openPath(path string) (host, []hostFile, error) {
-	d, err := readDocument(absolute(path))
+	d, err := readDocument(schema.Absolute(path))
 	if errors.Is(err, os.ErrNotExist) {
 		hint := "the hosts are " + strings.Join(Hosts(), ", ")
 		if near := schema.Nearest(path, Hosts(), 1); len(near) > 0 {

@@ -44,7 +44,7 @@ func Import(options Options, from string, install bool) (*Plan, error) {
 		return nil, err
 	}
 	if len(p.Servers) == 0 {
-		p.notef("%s has no servers to import", shellWord(files[0].path))
+		p.notef("%s has no servers to import", schema.ShellWord(files[0].path))
 	}
 	for i, file := range files {
 		if i == 0 || !h.oneEntry {
@@ -81,7 +81,7 @@ func (im *importer) importTable(file hostFile, t table) (imported []string) {
 		s.origin = fmt.Sprintf("# Imported from %s: %q.", source, name)
 		s.disabled = s.disabled || switchedOff(t.parent, name)
 		if len(t.keys) == 3 {
-			s.notef("it belonged to the project %s; now every project sees it", shellWord(workspace))
+			s.notef("it belonged to the project %s; now every project sees it", schema.ShellWord(workspace))
 		}
 		outcome := im.importServer(name, s)
 		im.Servers = append(im.Servers, outcome)
@@ -118,9 +118,9 @@ func (im *importer) importServer(name string, s *server) Outcome {
 		}
 		outcome := Outcome{Name: name, Status: Present, Namespace: namespace, Target: u.Target, Preset: u.Preset.Value}
 		if !same {
-			outcome.Notes = []string{fmt.Sprintf("%s differs from the host's entry and was kept; to import the entry again, delete that file", shellWord(earlier))}
+			outcome.Notes = []string{fmt.Sprintf("%s differs from the host's entry and was kept; to import the entry again, delete that file", schema.ShellWord(earlier))}
 		} else if !isEarlier && (s.include != nil || len(s.exclude) > 0) {
-			outcome.Notes = []string{"this host's tool filter was not carried over, since hosts share the rules; add it to " + shellWord(u.Pos.File)}
+			outcome.Notes = []string{"this host's tool filter was not carried over, since hosts share the rules; add it to " + schema.ShellWord(u.Pos.File)}
 		}
 		return outcome
 	}
@@ -139,7 +139,7 @@ func (im *importer) importServer(name string, s *server) Outcome {
 // namespaceFor keeps a name that is a namespace already. Of io.github.acme/notes, it keeps notes.
 func namespaceFor(name string) string {
 	const longest = 32
-	if !madeOf(name, "-_") || strings.Contains(name, "__") || !isAlphanumeric(rune(name[0])) {
+	if !schema.MadeOf(name, "-_") || strings.Contains(name, "__") || !schema.IsAlphanumeric(rune(name[0])) {
 		name = joinWords(filepath.Base(strings.ToLower(name)), "-")
 	}
 	return cmp.Or(name[:min(len(name), longest)], "server")

@@ -40,7 +40,7 @@ func (p *Plan) gatewayConfig(entry any) (config string, isGateway bool) {
 			config = args[i+1]
 		}
 	}
-	return absolute(config), true
+	return schema.Absolute(config), true
 }
 
 // entry returns what starts the gateway in this host. It keeps the settings of an earlier
@@ -93,7 +93,7 @@ func (im *importer) addEntry(file hostFile, e *edit) {
 		im.Entry = snippet(file.format, t.keys, name, im.host.entry(im.Plan, nil, im.forward))
 	}
 	if switchedOff(t.parent, name) {
-		im.notef("%s switches off a server named %q; add it to mcp.allowed", shellWord(file.path), name)
+		im.notef("%s switches off a server named %q; add it to mcp.allowed", schema.ShellWord(file.path), name)
 	}
 	entry := im.host.entry(im.Plan, earlier, im.forward)
 	if sameValue(entry, earlier) {
@@ -116,7 +116,7 @@ func (im *importer) install(file hostFile, edits []edit) error {
 	}
 	if file.raw != nil {
 		// It holds the secrets as they were written, so it must not lie beside a project's file, where it could be committed.
-		mirrored := filepath.Join(im.private("backups", ".backups"), strings.ReplaceAll(absolute(file.path), ":", ""))
+		mirrored := filepath.Join(im.private("backups", ".backups"), strings.ReplaceAll(schema.Absolute(file.path), ":", ""))
 		backup := freeName(mirrored+".pre-gateway", "-", ".bak", exists)
 		im.Changes = append(im.Changes, Change{Path: backup, Creates: true, after: file.raw,
 			Summary: "backup; it still holds any secrets, so delete it once all works"})

@@ -81,7 +81,7 @@ func newPlan(options Options) (*Plan, error) {
 	if options.Dir == "" {
 		return nil, errors.New("this user has no home directory; name the config's directory with -c")
 	}
-	p := &Plan{Dir: absolute(options.Dir), options: options, taken: map[string]bool{"gateway": true}, origins: map[string]string{},
+	p := &Plan{Dir: schema.Absolute(options.Dir), options: options, taken: map[string]bool{"gateway": true}, origins: map[string]string{},
 		Servers: []Outcome{}, Changes: []Change{}, Notes: []string{}}
 	info, err := os.Stat(p.Dir)
 	if ext := strings.ToLower(filepath.Ext(p.Dir)); err == nil && !info.IsDir() || err != nil && (ext == ".yaml" || ext == ".yml") {
@@ -229,7 +229,7 @@ func (p *Plan) place(name string, s *server) Outcome {
 
 	s.notes = append(s.notes, messages(diags, schema.SeverityWarning)...)
 	if unset := slices.DeleteFunc(u.Unset, func(name string) bool { return p.vault.values[name] != "" }); len(unset) > 0 && u.Enabled {
-		s.notef("it stays down without %s; where the host does not supply a value, add NAME=value to %s", strings.Join(unset, ", "), shellWord(p.vault.path))
+		s.notef("it stays down without %s; where the host does not supply a value, add NAME=value to %s", strings.Join(unset, ", "), schema.ShellWord(p.vault.path))
 	}
 	switch {
 	case !u.Enabled:

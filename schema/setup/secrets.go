@@ -66,7 +66,7 @@ func (v *vault) change() Change {
 	for _, name := range v.added {
 		text := v.values[name]
 		switch quoted := strconv.Quote(text); {
-		case madeOf(text, "-_.+/=:@%,"):
+		case schema.MadeOf(text, "-_.+/=:@%,"):
 		case quoted == `"`+text+`"` && !strings.Contains(text, "'"):
 			text = "'" + text + "'"
 		default:
@@ -93,7 +93,7 @@ func (s *server) hideSecrets(v *vault) {
 			label, name = previous, previous
 		}
 		// The whole rest of --token=a b or TOKEN=a;b is the value, whatever characters it has.
-		if key, _, ok := strings.Cut(text, "="); ok && madeOf(key, "-_") && schema.NamesSecret(key) && !schema.NamesSecret(name) {
+		if key, _, ok := strings.Cut(text, "="); ok && schema.MadeOf(key, "-_") && schema.NamesSecret(key) && !schema.NamesSecret(name) {
 			rest := slices.Clone(arg)
 			rest[0].text = strings.TrimPrefix(rest[0].text, key+"=")
 			s.args[i] = append(literal(key+"="), hide(key, key, rest)...)

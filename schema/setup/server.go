@@ -242,7 +242,7 @@ func (f *fields) loadEnvFile(s *server) {
 	err := errors.New("it depends on the open project")
 	if ok {
 		var data []byte
-		if data, err = readFile(absolute(path)); err == nil {
+		if data, err = readFile(schema.Absolute(path)); err == nil {
 			variables, err = schema.ParseEnv(path, data)
 		}
 	}
@@ -253,7 +253,7 @@ func (f *fields) loadEnvFile(s *server) {
 	for name, text := range variables {
 		s.env[name], s.private[name] = literal(text), true
 	}
-	s.notef("the values of its envFile were copied; later edits to %s have no effect", shellWord(path))
+	s.notef("the values of its envFile were copied; later edits to %s have no effect", schema.ShellWord(path))
 }
 
 func (f *fields) remote(s *server) {

@@ -7,6 +7,8 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+
+	"vanzik.dev/mcp-gateway/schema"
 )
 
 // value is a setting's text, cut where it refers to a variable.
@@ -156,27 +158,13 @@ func (t *translator) resolve(written string) piece {
 	return piece{text: written}
 }
 
-func isAlphanumeric(r rune) bool {
-	return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
-}
-
-// madeOf reports whether s is one or more ASCII letters, digits and characters of extra.
-func madeOf(s, extra string) bool {
-	return s != "" && strings.Trim(strings.Map(func(r rune) rune {
-		if isAlphanumeric(r) {
-			return -1
-		}
-		return r
-	}, s), extra) == ""
-}
-
 func isVariable(name string) bool {
-	return madeOf(name, "_") && name[0] > '9'
+	return schema.MadeOf(name, "_") && name[0] > '9'
 }
 
 // joinWords keeps a name's letters and digits, with one separator for each run of anything else.
 func joinWords(name, separator string) string {
-	return strings.Join(strings.FieldsFunc(name, func(r rune) bool { return !isAlphanumeric(r) }), separator)
+	return strings.Join(strings.FieldsFunc(name, func(r rune) bool { return !schema.IsAlphanumeric(r) }), separator)
 }
 
 func variableName(name string) string {
