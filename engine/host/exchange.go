@@ -181,6 +181,7 @@ func (x *exchange) revoke(request *Request) {
 	x.mu.Unlock()
 	if request != nil && x.owns(request) {
 		request.cancel(new(wire.Errorf(wire.CodeRefused, "the caller's access was withdrawn; the request may have run")))
+		return // if something else ended the request first, its reply is on the way
 	}
 	x.end(nil, 0)
 }
