@@ -67,6 +67,7 @@ func (c *call) decideCompletion() step {
 			return c.refuse(refusal{rule: check.MatchedRule, reason: check.Reason})
 		}
 	}
+	c.judged.Checks = c.judged.Checks[:0] // only the limits are wanted: a check would open a sandbox's egress to its domain
 	return next
 }
 

