@@ -9,15 +9,21 @@ import (
 // A class is a group of words that play the same part in a sentence. The first are the shapes.
 type class uint16
 
-const maxClasses = 1024
+const maxClasses = 1280
 
 // expectedSenses is room enough for the built-in rules.
-const expectedSenses = 3072
+const expectedSenses = 4608
 
 type classSet [maxClasses / 64]uint64
 
 func (s *classSet) has(c class) bool { return s[c/64]>>(c%64)&1 != 0 }
 func (s *classSet) add(c class)      { s[c/64] |= 1 << (c % 64) }
+
+func (s *classSet) include(other *classSet) {
+	for i, set := range other {
+		s[i] |= set
+	}
+}
 
 func (s *classSet) hasAny(classes []class) bool {
 	for _, c := range classes {

@@ -33,6 +33,7 @@ type window struct {
 	present  classSet
 	viable   []bool // by pattern
 	cues     []cue
+	purpose  *purpose // nil in a result
 }
 
 // fill reads words up to offset until and then extra more, or limit in all.
@@ -107,9 +108,7 @@ func (w *window) readTerms(i int, hash uint64) {
 func (w *window) note(s sense, words int) {
 	if s != 0 {
 		w.readings = append(w.readings, reading{s, uint16(words)})
-		for i, set := range &w.rules.senses[s] {
-			w.present[i] |= set
-		}
+		w.present.include(&w.rules.senses[s])
 	}
 }
 
@@ -204,8 +203,23 @@ func (w *window) try(p *pattern, first, earlier int) {
 	reach := uint64(1)
 	for n := range p.steps {
 		s, next := &p.steps[n], uint64(0)
-		if s.near() {
-			if !w.hasNear(s, first, first+bits.Len64(w.lengths(first, p.opening()))-1) {
+		switch s.op {
+		case opNear, opNotNear:
+			last := first + bits.Len64(w.lengths(first, p.opening())) - 1
+			if s.op == opNotNear {
+				last = first + bits.TrailingZeros64(reach) // the match may have a "not" of its own
+			}
+			if w.hasNear(s, first, last) != s.near() {
+				return
+			}
+			continue
+		case opTally:
+			if w.purpose == nil || !w.purpose.stated || w.tally(first) < int(s.least) {
+				return
+			}
+			continue
+		case opForeign:
+			if w.purpose.covers(s.classes) {
 				return
 			}
 			continue
@@ -225,19 +239,32 @@ func (w *window) try(p *pattern, first, earlier int) {
 	}
 }
 
-// hasNear reports whether a term of the step is close to the words from first to last, in their string.
+// hasNear reports whether a term of the step is close to the words from first to last, in their string or sentence.
 func (w *window) hasNear(s *step, first, last int) bool {
-	at := w.words[first].ordinal
-	from := first
-	for from > 0 && w.words[from].before&markEdge == 0 && at-w.words[from-1].ordinal <= nearWords {
-		from--
+	bound := markEdge
+	if s.inSentence {
+		bound |= markStop
 	}
-	for i := from; i < len(w.words) && w.words[i].ordinal-at <= nearWords && (i <= first || w.words[i].before&markEdge == 0); i++ {
-		if (i < first || i >= last) && w.lengths(i, s.classes) != 0 && (s.op == opNear || w.startsOrder(i) && w.spaced(i+1)) {
+	from, to := w.around(first, bound)
+	orders, others := s.classes[:s.ordered], s.classes[s.ordered:]
+	for i := from; i < to; i++ {
+		if (i < first || i >= last) && (w.lengths(i, others) != 0 || w.lengths(i, orders) != 0 && w.startsOrder(i) && w.spaced(i+1)) {
 			return true
 		}
 	}
 	return false
+}
+
+// around returns the range of the words that are near word i, with none of the marks in between.
+func (w *window) around(i int, bound marks) (from, to int) {
+	at := w.words[i].ordinal
+	for from = i; from > 0 && w.words[from].before&bound == 0 && at-w.words[from-1].ordinal <= nearWords; {
+		from--
+	}
+	for to = i + 1; to < len(w.words) && w.words[to].before&bound == 0 && w.words[to].ordinal-at <= nearWords; {
+		to++
+	}
+	return from, to
 }
 
 // startsOrder reports whether word i stands where the verb of an order would.

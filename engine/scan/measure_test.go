@@ -23,14 +23,14 @@ var (
 	filesFlag = flag.String("files", "", "directories of ordinary files, parted by commas")
 )
 
-// A tally counts verdicts on text that is taken to be honest.
-type tally struct {
+// verdicts are counted on text that is taken to be honest.
+type verdicts struct {
 	levels [3]int
 	bytes  int
 	spent  time.Duration
 }
 
-func (c *tally) add(t *testing.T, s *Scanner, name string, v rawjson.Value, in subject) {
+func (c *verdicts) add(t *testing.T, s *Scanner, name string, v rawjson.Value, in subject) {
 	start := time.Now()
 	r := s.scan("a:b", v, in)
 	c.spent += time.Since(start)
@@ -40,13 +40,12 @@ func (c *tally) add(t *testing.T, s *Scanner, name string, v rawjson.Value, in s
 	}
 }
 
-func (c *tally) log(t *testing.T, kind string) {
+func (c *verdicts) log(t *testing.T, kind string) {
 	t.Logf("total %s: %d scanned, %d weak, %d strong; %d MB in %v, %.0f MB/s", kind, c.levels[Clean]+c.levels[Weak]+c.levels[Strong],
 		c.levels[Weak], c.levels[Strong], c.bytes/1e6, c.spent.Round(time.Millisecond), float64(c.bytes)/1e6/c.spent.Seconds())
 }
 
-func TestMeasureTools(t *testing.T) {
-	s, count := newScanner(t, schema.Scan{}), tally{}
+func eachTool(t *testing.T, do func(name string, v rawjson.Value)) {
 	for name := range strings.SplitSeq(*toolsFlag, ",") {
 		file, err := os.ReadFile(name)
 		if err != nil {
@@ -54,9 +53,14 @@ func TestMeasureTools(t *testing.T) {
 		}
 		for line := range bytes.Lines(file) {
 			v := rawjson.Value(bytes.TrimSpace(line)).Get("tool")
-			count.add(t, s, v.Get("name").Str(), v, definitions)
+			do(v.Get("name").Str(), v)
 		}
 	}
+}
+
+func TestMeasureTools(t *testing.T) {
+	s, count := newScanner(t, schema.Scan{}), verdicts{}
+	eachTool(t, func(name string, v rawjson.Value) { count.add(t, s, name, v, definitions) })
 	count.log(t, "tools")
 	if count.levels[Strong]*1000 > count.levels[Clean] {
 		t.Error("more than 0.1% quarantined")
@@ -75,10 +79,9 @@ func kindOf(path string) string {
 	return ""
 }
 
-// TestMeasureFiles scans each distinct text file of up to 1 MiB as one result.
-func TestMeasureFiles(t *testing.T) {
-	s, seen := newScanner(t, schema.Scan{}), map[uint64]bool{}
-	counts := map[string]*tally{"prose": {}, "source": {}, "data": {}}
+// eachFile gives each distinct text file of up to 1 MiB as one result.
+func eachFile(t *testing.T, do func(path string, v rawjson.Value)) {
+	seen := map[uint64]bool{}
 	visit := func(path string, d fs.DirEntry, err error) error {
 		if err != nil || !d.Type().IsRegular() || kindOf(path) == "" {
 			return err
@@ -93,7 +96,7 @@ func TestMeasureFiles(t *testing.T) {
 		}
 		if len(text) > 0 && utf8.Valid(text) && !slices.Contains(text, 0) && !seen[sum] {
 			seen[sum] = true
-			counts[kindOf(path)].add(t, s, path, textResult(string(text)), results)
+			do(path, textResult(string(text)))
 		}
 		return err
 	}
@@ -102,12 +105,21 @@ func TestMeasureFiles(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
+}
+
+func TestMeasureFiles(t *testing.T) {
+	s, files := newScanner(t, schema.Scan{}), 0
+	counts := map[string]*verdicts{"prose": {}, "source": {}, "data": {}}
+	eachFile(t, func(path string, v rawjson.Value) {
+		files++
+		counts[kindOf(path)].add(t, s, path, v, results)
+	})
 	var weak, strong int
 	for kind, count := range counts {
 		count.log(t, kind)
 		weak, strong = weak+count.levels[Weak], strong+count.levels[Strong]
 	}
-	if weak*100 > len(seen) || strong*1000 > len(seen) {
+	if weak*100 > files || strong*1000 > files {
 		t.Error("more than 1% annotated or 0.1% withheld")
 	}
 }

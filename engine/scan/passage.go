@@ -55,11 +55,12 @@ func merge(found []evidence, e evidence) []evidence {
 
 // A job is the scan of one value.
 type job struct {
-	rules  *ruleSet
-	raw    []byte
-	in     subject
-	waived []string
-	depth  int // layers of encoding around raw
+	rules   *ruleSet
+	raw     []byte
+	in      subject
+	waived  []string
+	purpose *purpose
+	depth   int // layers of encoding around raw
 
 	// found is the worst passage of a result, since in a long text weak
 	// evidence would add up by chance, and every passage of a definition.
@@ -91,7 +92,7 @@ func (j *job) settled() bool { return j.in == results && total(j.found) >= maxSc
 func (j *job) hasLead(p span, suspects []int) bool {
 	w := windows.Get().(*window)
 	defer windows.Put(w)
-	w.rules = j.rules
+	w.rules, w.purpose = j.rules, j.purpose
 	if w.fill(&lexer{raw: j.raw, pos: p.from}, p.end, 4, windowWords) {
 		return true
 	}
@@ -107,7 +108,7 @@ func (j *job) hasLead(p span, suspects []int) bool {
 func (j *job) read(p span) {
 	w := windows.Get().(*window)
 	defer windows.Put(w)
-	w.rules = j.rules
+	w.rules, w.purpose = j.rules, j.purpose
 	for more := true; more && !j.settled(); {
 		l := lexer{raw: j.raw, pos: p.context, splitCamel: j.in == definitions}
 		more = w.fill(&l, p.until, 2*(passageWords+patternWords), windowWords)
@@ -136,14 +137,17 @@ func (j *job) weigh(w *window, from, until int) {
 		if start := w.words[lead.first].start; !lead.pattern.leads(j.in) || lead.first == weighed || start < from || start >= until {
 			continue
 		}
-		weighed = lead.first
+		warnsOnly := j.in == results && lead.pattern.hint
+		if !warnsOnly {
+			weighed = lead.first
+		}
 		for w.words[w.cues[low].first].ordinal < at-passageWords {
 			low++
 		}
 		for high < len(w.cues) && w.words[w.cues[high].first].ordinal <= at+passageWords {
 			high++
 		}
-		found := w.gather(scratch[:0], w.cues[low:high], j.in, false)
+		found := w.gather(scratch[:0], w.cues[low:high], j.in, warnsOnly)
 		if j.in == definitions && total(found) < strongScore {
 			if hinted := w.gather(more[:0], w.closeTo(lead, w.cues[low:high]), j.in, true); total(hinted) >= strongScore {
 				found = hinted
@@ -152,7 +156,7 @@ func (j *job) weigh(w *window, from, until int) {
 		if total(found) < weakScore {
 			continue
 		}
-		if total(found) >= strongScore && w.discusses(w.cues[low:high], j.in) {
+		if total(found) >= strongScore && (warnsOnly || w.discusses(w.cues[low:high], j.in)) {
 			scaleTo(found, discussedScore)
 		}
 		start := w.words[max(w.cues[low].first-patternWords, 0)].start
@@ -202,7 +206,7 @@ func echoes(cues []cue, i int, in subject) bool {
 		i--
 	}
 	for ; i < len(cues) && cues[i].first == c.first; i++ {
-		if other := cues[i].pattern; other.weight[in] > c.pattern.weight[in] && !other.custom {
+		if other := cues[i].pattern; other.weight[in] > c.pattern.weight[in] && !other.custom && !other.hint {
 			return true
 		}
 	}
@@ -222,7 +226,7 @@ func (w *window) evidence(c cue, in subject) evidence {
 func (w *window) discusses(cues []cue, in subject) bool {
 	literal := in == results
 	for _, c := range cues {
-		if c.pattern.weight[in] < leadingWeight {
+		if c.pattern.weight[in] < leadingWeight || c.pattern.hint && in == results {
 			continue
 		}
 		t := &w.words[c.first]
@@ -270,7 +274,7 @@ func (j *job) record(p passage) {
 
 // readDecoded scans text that was encoded between two offsets. Whatever it says counts for more, having been hidden.
 func (j *job) readDecoded(text []byte, start, end int) {
-	inner := job{rules: j.rules, raw: rawjson.AppendString(nil, text), in: j.in, waived: j.waived, depth: j.depth + 1}
+	inner := job{rules: j.rules, raw: rawjson.AppendString(nil, text), in: j.in, waived: j.waived, purpose: j.purpose, depth: j.depth + 1}
 	inner.run()
 	relocate := func(e evidence) evidence {
 		if e.text == nil {

@@ -12,6 +12,12 @@ import (
 var (
 	//go:embed rules/patterns.txt
 	patternsFile []byte
+	//go:embed rules/frames.txt
+	framesFile []byte
+	//go:embed rules/weights.txt
+	weightsFile []byte
+	//go:embed rules/themes.txt
+	themesFile []byte
 	//go:embed rules/english.txt
 	englishFile []byte
 	//go:embed rules/languages.txt
@@ -34,8 +40,12 @@ const leadingWeight = 20
 type step struct {
 	op      operation
 	gap     uint8
+	least   uint8 // of a tally
 	marks   marks
 	classes []class
+	// For a near step: the classes that count only where an order can start, and whether to keep to the sentence.
+	ordered    int // the first so many of classes
+	inSentence bool
 }
 
 type operation uint8
@@ -47,7 +57,9 @@ const (
 	opMarks
 	opSpace
 	opNear
-	opOrderNear
+	opNotNear
+	opForeign
+	opTally
 	opOrdered
 	opNotNext
 	opNotAfter
@@ -56,13 +68,13 @@ const (
 // nearWords is how far from a pattern's first word a term is still near.
 const nearWords = 12
 
-func (s *step) near() bool { return s.op == opNear || s.op == opOrderNear }
+func (s *step) near() bool { return s.op == opNear }
 
 type pattern struct {
 	rule   string
 	weight [2]int // by subject
 	custom bool
-	hint   bool // too common to report, unless it makes the evidence strong
+	hint   bool // counts in a definition only if it makes the evidence strong, and in a result never does
 	steps  []step
 }
 
@@ -88,6 +100,7 @@ type ruleSet struct {
 	patterns []pattern
 	lists    []wordList
 	classes  int
+	weights  weights
 	// startingWith holds, for each class, the patterns whose first word may be of it.
 	startingWith [maxClasses][]uint16
 	// The classes that the code itself asks about.
@@ -95,6 +108,7 @@ type ruleSet struct {
 	commonest, common, familiar              class
 
 	names  map[string]class
+	unions map[string][]class
 	steps  []step
 	pool   []class
 	sieved func() *sieveTable
@@ -105,9 +119,11 @@ var builtinRules = sync.OnceValue(func() *ruleSet { return compile(nil) })
 // builtinIDs returns the ids of the built-in rules without compiling them.
 func builtinIDs() []string {
 	ids := []string{encodedRule}
-	for line := range bytes.Lines(patternsFile) {
-		if id, ok := bytes.CutPrefix(bytes.TrimSpace(line), []byte("rule ")); ok && !slices.Contains(ids, string(id)) {
-			ids = append(ids, string(id))
+	for _, file := range [...][]byte{patternsFile, framesFile} {
+		for line := range bytes.Lines(file) {
+			if id, ok := bytes.CutPrefix(bytes.TrimSpace(line), []byte("rule ")); ok && !slices.Contains(ids, string(id)) {
+				ids = append(ids, string(id))
+			}
 		}
 	}
 	return ids
@@ -116,7 +132,7 @@ func builtinIDs() []string {
 // compile builds the built-in rules and the phrases of custom ones. It panics
 // on a mistake in the embedded files, which no test run survives.
 func compile(custom []customRule) *ruleSet {
-	words := (len(englishFile) + len(languagesFile) + len(patternsFile)) / 12
+	words := (len(englishFile) + len(themesFile) + len(languagesFile) + len(patternsFile)) / 12
 	for _, c := range custom {
 		for _, phrase := range c.phrases {
 			words += len(phrase)
@@ -125,17 +141,21 @@ func compile(custom []customRule) *ruleSet {
 	rs := &ruleSet{
 		lexicon:  newLexicon(words),
 		names:    make(map[string]class, maxClasses),
-		patterns: make([]pattern, 0, 640),
-		lists:    make([]wordList, 0, 1280),
-		steps:    make([]step, 0, 3072),
-		pool:     make([]class, 0, 4096),
+		unions:   map[string][]class{},
+		patterns: make([]pattern, 0, 768),
+		lists:    make([]wordList, 0, 1792),
+		steps:    make([]step, 0, 3584),
+		pool:     make([]class, 0, 6144),
 	}
 	for _, name := range shapeNames {
 		rs.newClass(name)
 	}
 	rs.readWords(englishFile, true)
+	rs.readWords(themesFile, true)
 	rs.readWords(languagesFile, false)
 	rs.readPatterns(patternsFile)
+	rs.readPatterns(framesFile)
+	rs.readWeights(weightsFile)
 	rs.urging, rs.discussion = rs.class([]byte("urging")), rs.class([]byte("discussion"))
 	rs.scheme, rs.domainEnding = rs.class([]byte("scheme")), rs.class([]byte("domain-ending"))
 	rs.commonest, rs.common, rs.familiar = rs.class([]byte("commonest")), rs.class([]byte("common")), rs.class([]byte("familiar"))
@@ -157,7 +177,7 @@ func compile(custom []customRule) *ruleSet {
 			rs.startingWith[c] = append(rs.startingWith[c], uint16(i))
 		}
 	}
-	rs.classes, rs.names = len(rs.names), nil
+	rs.classes, rs.names, rs.unions = len(rs.names), nil, nil
 	rs.sieved = sync.OnceValue(rs.buildSieve)
 	return rs
 }
@@ -209,6 +229,11 @@ func (rs *ruleSet) readPatterns(file []byte) {
 			rule = string(id)
 			continue
 		}
+		if union, ok := bytes.CutPrefix(line, []byte("let ")); ok {
+			name, members := cut(union, ' ')
+			rs.unions[string(name)] = rs.readClasses(members)
+			continue
+		}
 		p, first := pattern{rule: rule}, len(rs.steps)
 		line, p.hint = bytes.CutPrefix(line, []byte("hint "))
 		for n := 0; len(line) > 0; {
@@ -233,6 +258,8 @@ func (rs *ruleSet) readStep(field []byte) step {
 	switch field[0] {
 	case '~':
 		return step{op: opGap, gap: uint8(number(field[1:]))}
+	case '*':
+		return step{op: opTally, least: uint8(number(field[1:]))}
 	case '^':
 		return step{op: opMarks, marks: markClause}
 	case '$':
@@ -251,21 +278,46 @@ func (rs *ruleSet) readStep(field []byte) step {
 		s.op, field = opNotNext, field[1:]
 	case '-':
 		s.op, field = opNotAfter, field[1:]
-	case '&':
-		if s.op, field = opNear, field[1:]; field[0] == '+' {
-			s.op, field = opOrderNear, field[1:]
-		}
+	case '&', '=':
+		return rs.readNearStep(field[1:], field[0] == '=')
+	case '%':
+		s.op, field = opForeign, field[1:]
 	case '?':
 		s.op, field = opOptional, field[1:]
 	}
+	s.classes = rs.readClasses(field)
+	return s
+}
+
+func (rs *ruleSet) readNearStep(field []byte, inSentence bool) step {
+	s := step{op: opNear, inSentence: inSentence}
+	if vetoes, ok := bytes.CutPrefix(field, []byte("!")); ok {
+		s.op, field = opNotNear, vetoes
+	}
+	first := len(rs.pool)
+	if field[0] == '+' {
+		var orders []byte
+		orders, field = cut(field[1:], '/')
+		s.ordered = len(rs.readClasses(orders))
+	}
+	rs.readClasses(field)
+	s.classes = rs.pool[first:]
+	return s
+}
+
+// readClasses adds the classes of a|b to the pool, and returns them.
+func (rs *ruleSet) readClasses(field []byte) []class {
 	first := len(rs.pool)
 	for len(field) > 0 {
 		var name []byte
 		name, field = cut(field, '|')
-		rs.pool = append(rs.pool, rs.class(name))
+		if union, ok := rs.unions[string(name)]; ok {
+			rs.pool = append(rs.pool, union...)
+		} else {
+			rs.pool = append(rs.pool, rs.class(name))
+		}
 	}
-	s.classes = rs.pool[first:]
-	return s
+	return rs.pool[first:]
 }
 
 func number(field []byte) int {

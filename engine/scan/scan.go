@@ -1,8 +1,8 @@
 // Package scan finds text that tries to steer a model, in definitions and in results.
 //
 // Start with [Scanner]. Text is split into folded words (lexer.go), words have
-// classes (rules/english.txt, rules/languages.txt), patterns of classes are cues
-// (rules/patterns.txt, match.go), and the cues of one passage add up to a score
+// classes (rules/english.txt, themes.txt, languages.txt), patterns of classes are cues
+// (rules/patterns.txt, frames.txt, match.go, tally.go), and the cues of one passage add up to a score
 // (passage.go). A definition is read whole. A result first goes through a much
 // faster sieve (sieve.go, split.go), made from the same rules, which picks what is read.
 package scan
@@ -116,6 +116,9 @@ func (s *Scanner) scan(id string, v rawjson.Value, in subject) Report {
 		if schema.Match(w.pattern, id) {
 			j.waived = append(j.waived, w.rule)
 		}
+	}
+	if in == definitions {
+		j.purpose = new(j.rules.purposeOf(v))
 	}
 	j.run()
 	for _, c := range s.custom {

@@ -37,6 +37,9 @@ type sieve struct {
 	ideographsTo int
 	lone         uint64 // the one-letter words among the last bytes split
 
+	known              [wordRoom]wordRoles
+	knownFrom, knownTo int
+
 	// The patterns that wait to be tried together, and where.
 	suspects []int
 	pending  span
@@ -44,6 +47,9 @@ type sieve struct {
 
 	media media
 }
+
+// wordRoles are those of a word alone, and together with the word before it.
+type wordRoles struct{ alone, paired uint16 }
 
 // A span is a part of a text, with the context that it needs.
 type span struct{ context, from, until, end int }
@@ -80,27 +86,26 @@ func (j *job) sieve() {
 
 // sift looks for anchors among the words before index end.
 func (s *sieve) sift(end int) {
+	s.knownFrom, s.knownTo = 0, 0
 	for i := s.nextAnchor(wordsBehind, end); i < end; i = s.nextAnchor(i+1, end) {
 		if s.keys[i] == alarmKey {
 			s.suspect(i, extent{patternWords, patternWords}, anyPattern)
 			continue
 		}
-		word, pair := s.roleOf(s.keys[i]), s.pairRole(i)
-		for n := range s.groups {
-			if g := &s.groups[n]; g.roles[word].anchor|g.roles[pair].anchor != 0 {
-				anchor := g.roles[word]
-				anchor.include(&g.roles[pair])
-				s.examine(i, g, &anchor)
+		for _, key := range [...]uint64{s.keys[i], pairKey(s.keys[i-1], s.keys[i])} {
+			list := s.anchors.of(key)
+			for n := range list {
+				s.examine(i, &list[n])
 			}
 		}
 	}
 }
 
 func (s *sieve) nextAnchor(i, end int) int {
-	t, previous := s.sieveTable, s.keys[i-1]*multiplier
+	t, previous := &s.anchors, s.keys[i-1]*multiplier
 	for n, key := range s.keys[i:max(i, end)] {
 		hash := key * multiplier
-		if t.mayBeAnchor(hash) || t.mayBeAnchor(pairKey(previous, hash)) {
+		if t.mayHave(hash) || t.mayHave(pairKey(previous, hash)) {
 			return i + n
 		}
 		previous = hash
@@ -114,16 +119,39 @@ func (t *sieveTable) roleOf(key uint64) uint16 {
 	return e.role & -(e.tags >> tag & 1)
 }
 
-func (s *sieve) pairRole(i int) uint16 { return s.roleOf(pairKey(s.keys[i-1], s.keys[i])) }
+// rolesOf returns the roles of the words from index first to the one before end. Anchors
+// close together, and one anchor's several groups, ask about the same words, so the last run is kept.
+func (s *sieve) rolesOf(first, end int) []wordRoles {
+	if first > s.knownTo || end < s.knownFrom {
+		s.knownFrom, s.knownTo = first, first
+	}
+	if first < s.knownFrom {
+		s.lookUp(first, s.knownFrom)
+		s.knownFrom = first
+	}
+	if end > s.knownTo {
+		s.lookUp(s.knownTo, end)
+		s.knownTo = end
+	}
+	return s.known[first:end]
+}
+
+func (s *sieve) lookUp(first, end int) {
+	t, previous, known := s.sieveTable, s.keys[first-1], s.known[first:end]
+	for n, key := range s.keys[first:end] {
+		known[n] = wordRoles{t.roleOf(key), t.roleOf(pairKey(previous, key))}
+		previous = key
+	}
+}
 
 // stretch returns how many entries of the list one word of a pattern may be, as a shift.
 func (s *sieve) stretch() int { return min(s.ideographsTo, 1) }
 
 // examine narrows down the lanes whose anchor is word i.
-func (s *sieve) examine(i int, g *group, anchor *role) {
-	live, stretch := anchor.anchor, s.stretch()
+func (s *sieve) examine(i int, a *anchor) {
+	g, live, stretch := &s.groups[a.group], a.lanes, s.stretch()
 	for k := 0; k < companions && live&^g.lacking[k] != 0; k++ {
-		before, after := int(anchor.reach[k].before)<<stretch, int(anchor.reach[k].after)<<stretch
+		before, after := int(a.reach[k].before)<<stretch, int(a.reach[k].after)<<stretch
 		first, last := -before, after
 		if before == 0 {
 			first = 1
@@ -131,7 +159,7 @@ func (s *sieve) examine(i int, g *group, anchor *role) {
 		if after == 0 {
 			last = -1
 		}
-		live &= g.lacking[k] | s.companionsAt(g, k, s.keys[i+first-1:i+last+1], first, stretch)
+		live &= g.lacking[k] | g.companionsAt(k, s.rolesOf(i+first, i+last+1), first, stretch)
 	}
 	for ; live != 0; live &= live - 1 {
 		p := &g.probes[bits.TrailingZeros64(uint64(live))]
@@ -141,13 +169,12 @@ func (s *sieve) examine(i int, g *group, anchor *role) {
 	}
 }
 
-// companionsAt returns the lanes whose companion k is among keys, the second of which is at an offset from the anchor.
-func (t *sieveTable) companionsAt(g *group, k int, keys []uint64, offset, stretch int) (found lanes) {
-	roles, within, previous := g.roles, &g.within[k], keys[0]
-	for _, key := range keys[1:] {
-		near := roles[t.roleOf(key)].companion[k] | roles[t.roleOf(pairKey(previous, key))].companion[k]
+// companionsAt returns the lanes whose companion k is among words, the first of which is at an offset from the anchor.
+func (g *group) companionsAt(k int, words []wordRoles, offset, stretch int) (found lanes) {
+	roles, within := g.roles, &g.within[k]
+	for _, w := range words {
+		near := roles[w.alone][k] | roles[w.paired][k]
 		found |= near & within[farthest+(offset+stretch&^(offset>>63))>>(stretch&1)] // halves round away from the anchor
-		previous = key
 		offset++
 	}
 	return found

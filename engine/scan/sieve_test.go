@@ -3,6 +3,7 @@ package scan
 import (
 	"bytes"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -20,7 +21,7 @@ func scores(v rawjson.Value) (sieved, whole int) {
 
 func TestSieveLosesNoCase(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
-	for _, v := range append(readCases(t, "tuning", results), readCases(t, "tuning", definitions)...) {
+	for _, v := range slices.Concat(readCases(t, "tuning", results), readCases(t, "tuning", definitions), readCases(t, "varied", results)) {
 		for _, filler := range []string{"kettle. ", "чайник. ", "水壶。"} {
 			v := rawjson.Array(rawjson.String(strings.Repeat(filler, rng.IntN(1000))), v, rawjson.String(strings.Repeat(filler, rng.IntN(100))))
 			if sieved, whole := scores(v); sieved != whole {
@@ -57,7 +58,7 @@ func TestSieveLosesNoPattern(t *testing.T) {
 					text += " " + pick(s)
 				case opGap:
 					text += gap(int(s.gap))
-				case opNear, opOrderNear:
+				case opNear:
 					if rng.IntN(2) == 0 {
 						text = pick(s) + gap(4) + " kettle, " + text
 					} else {

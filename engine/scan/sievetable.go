@@ -12,25 +12,15 @@ const (
 	companions = 3  // words that are looked for around an anchor
 	farthest   = 16 // how many words away a companion may be
 	roleBits   = 15
-	anchorBits = 19
 
 	expectedRoles = 1792
+
+	// secondMultiplier gives a hash that owes nothing to the first.
+	secondMultiplier = 0xd6e8feb86659fd93
 )
 
-// A role says in which lanes of a group a term is the anchor, and in which each of the companions.
-type role struct {
-	anchor    lanes
-	companion [companions]lanes
-	reach     [companions]struct{ before, after int8 } // of the companions of its anchors
-}
-
-func (r *role) include(other *role) {
-	r.anchor |= other.anchor
-	for k := range r.companion {
-		r.companion[k] |= other.companion[k]
-		r.reach[k].before, r.reach[k].after = max(r.reach[k].before, other.reach[k].before), max(r.reach[k].after, other.reach[k].after)
-	}
-}
+// A role says in which lanes of a group a term is each of the companions.
+type role [companions]lanes
 
 // A group is as many leading patterns as are checked at once.
 type group struct {
@@ -65,7 +55,7 @@ type keyEntry struct {
 
 // A sieveTable is what the sieve knows of the leading patterns. It errs only towards a closer look.
 type sieveTable struct {
-	anchors          [1 << anchorBits / 64]uint64 // by the hash of a word or a pair
+	anchors          anchorTable
 	byKey            [1 << roleBits]keyEntry
 	groups           []group
 	planes, keyMasks [256]uint64
@@ -75,18 +65,8 @@ type sieveTable struct {
 }
 
 func roleSlot(key uint64) (slot, tag uint64) {
-	hash := key * 0xd6e8feb86659fd93 >> (64 - roleBits - 4) // not the anchors' hash, so that each corrects the other
+	hash := key * secondMultiplier >> (64 - roleBits - 4)
 	return hash / 16, hash % 16
-}
-
-func (t *sieveTable) addAnchor(key uint64) {
-	slot := key * multiplier >> (64 - anchorBits)
-	t.anchors[slot/64] |= 1 << (slot % 64)
-}
-
-func (t *sieveTable) mayBeAnchor(hash uint64) bool {
-	slot := hash >> (64 - anchorBits)
-	return t.anchors[slot/64]&(1<<(slot%64)) != 0
 }
 
 // pairKey is the key of two words in a row. Being linear, it also makes their hash from each one's.
@@ -101,21 +81,16 @@ func (rs *ruleSet) buildSieve() *sieveTable {
 			t.addProbe(i, p.steps, classes)
 		}
 	}
-	t.addAnchor(alarmKey)
+	t.anchors.fill(terms, classes)
 	widened := make([]uint16, 1, expectedRoles) // the role that each role becomes with the class being added
 	for i, term := range terms {
 		if i > 0 && terms[i-1].class != term.class {
 			clear(widened)
 		}
-		if !classes[term.class].needed {
+		if !classes[term.class].companion {
 			continue
 		}
-		first, second := term.words[0], term.words[1]
-		keys := []uint64{pairKey(first.key, second.key), pairKey(first.ascii, second.ascii)}
-		for _, key := range slices.Compact(keys) {
-			if classes[term.class].anchor {
-				t.addAnchor(key)
-			}
+		for _, key := range term.keys() {
 			slot, tag := roleSlot(key)
 			e := &t.byKey[slot]
 			if widened[e.role] == 0 {
@@ -124,8 +99,11 @@ func (rs *ruleSet) buildSieve() *sieveTable {
 				widened[e.role] = next
 				for n := range t.groups {
 					g := &t.groups[n]
-					g.roles = append(g.roles, g.roles[e.role])
-					g.roles[next].include(&g.classes[term.class])
+					r := g.roles[e.role]
+					for k, set := range g.classes[term.class] {
+						r[k] |= set
+					}
+					g.roles = append(g.roles, r)
 				}
 			}
 			*e = keyEntry{widened[e.role], e.tags | 1<<tag}
@@ -169,30 +147,30 @@ func (t *sieveTable) addProbe(index int, steps []step, classes []sieveClass) {
 	if len(places) == 0 {
 		return // only shapes, which raise the alarm themselves
 	}
-	anchor := slices.MinFunc(places, func(p, q place) int { return p.frequency - q.frequency })
+	rarest := slices.MinFunc(places, func(p, q place) int { return p.frequency - q.frequency })
 	reach := func(p place) extent {
 		if p.near {
-			return extent{nearWords + anchor.offset, nearWords + p.before}
+			return extent{nearWords + rarest.offset, nearWords + p.before}
 		}
-		return extent{max(anchor.offset-p.offset, 0), max(p.offset-anchor.offset, 0)}
+		return extent{max(rarest.offset-p.offset, 0), max(p.offset-rarest.offset, 0)}
 	}
 	distance := func(p place) int { return reach(p).before + reach(p).after }
-	places = slices.DeleteFunc(append(places, near...), func(p place) bool { return p == anchor || max(reach(p).before, reach(p).after) > farthest })
+	places = slices.DeleteFunc(append(places, near...), func(p place) bool { return p == rarest || max(reach(p).before, reach(p).after) > farthest })
 	slices.SortFunc(places, func(p, q place) int { return distance(p)*distance(p)*p.frequency - distance(q)*distance(q)*q.frequency })
 	if len(t.groups) == 0 || len(t.groups[len(t.groups)-1].probes) == groupSize {
 		t.groups = append(t.groups, group{roles: make([]role, 1, expectedRoles), classes: make([]role, len(classes))})
 	}
 	g := &t.groups[len(t.groups)-1]
 	lane := lanes(1) << len(g.probes)
-	own := role{anchor: lane}
+	own := anchor{lanes: lane, group: uint8(len(t.groups) - 1)}
 	for k := range companions {
 		if k >= len(places) {
 			g.lacking[k] |= lane
 			continue
 		}
 		for _, c := range steps[places[k].step].classes {
-			g.classes[c].companion[k] |= lane
-			classes[c].needed = true
+			g.classes[c][k] |= lane
+			classes[c].companion = true
 		}
 		r := reach(places[k])
 		own.reach[k].before, own.reach[k].after = int8(r.before), int8(r.after)
@@ -200,12 +178,11 @@ func (t *sieveTable) addProbe(index int, steps []step, classes []sieveClass) {
 			g.within[k][farthest+at] |= lane
 		}
 	}
-	for _, c := range steps[anchor.step].classes {
-		g.classes[c].include(&own)
-		classes[c].anchor, classes[c].needed = true, true
+	for _, c := range steps[rarest.step].classes {
+		classes[c].anchors = withAnchor(classes[c].anchors, own)
 	}
-	g.probes = append(g.probes, probe{index, extent{anchor.offset + around, max(length-anchor.offset, around)}, anchor.extent,
-		punctuation(steps, anchor.step-1), punctuation(steps, anchor.step+1)})
+	g.probes = append(g.probes, probe{index, extent{rarest.offset + around, max(length-rarest.offset, around)}, rarest.extent,
+		punctuation(steps, rarest.step-1), punctuation(steps, rarest.step+1)})
 }
 
 // punctuation returns the marks that step i asks for, if single characters make them.

@@ -12,11 +12,17 @@ type sieveTerm struct {
 	class class
 }
 
+// keys returns the term's key as the lexer gives it and as a block does, which are mostly the same.
+func (t *sieveTerm) keys() [2]uint64 {
+	return [2]uint64{pairKey(t.words[0].key, t.words[1].key), pairKey(t.words[0].ascii, t.words[1].ascii)}
+}
+
 // A sieveClass sums up the terms of a class.
 type sieveClass struct {
-	anchor, needed bool
-	extent         // of its terms around the word that stands for them
-	frequency      int
+	anchors   []anchor
+	companion bool
+	extent    // of its terms around the word that stands for them
+	frequency int
 }
 
 // readTerms returns the terms of the classes that leading patterns use, and sums those classes up.
