@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -40,6 +41,8 @@ type server struct {
 	// vetting is held from reading the state to storing what was made of it.
 	vetting  sync.Mutex
 	reported map[string]bool
+	// saved is the digest of the shelf that was last restored or saved.
+	saved [sha256.Size]byte
 	// firstSights names the tools that a command has just pinned, whose variants are still to be asked for.
 	firstSights map[string]bool
 	// retryingPins is set while a retry is due, so that failures do not each start their own series.
@@ -90,6 +93,9 @@ func (g *Gateway) newServer(namespace string, u *schema.Upstream, owner *workspa
 		if state.Listing = catalog.Restore(g.ctx, g.Store.Local, s.savedKey, s.scanKey(table)); state.Listing != nil {
 			state.shelf = s.vet(table, state, false)
 		}
+	}
+	if predecessor == nil && state.shelf != nil {
+		s.saved = state.shelf.Digest
 	}
 	s.state.Store(state)
 	return s
@@ -227,12 +233,17 @@ func (s *server) report(from *upstream.Instance, status upstream.Status) {
 	if old.Conn != status.Conn {
 		s.log.Info("the upstream is ready", "revision", status.Listing.Revision, "tools", len(status.Listing.Tools))
 	}
+	if next.shelf.Digest == s.saved {
+		return
+	}
 	// Calls need not wait for this, but a gateway that stops must, or its next start is slow again.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.g.ctx), storeTimeout)
 	defer cancel()
 	if err := catalog.Save(ctx, s.g.Store.Local, s.savedKey, status.Listing, next.shelf); err != nil {
 		s.log.Warn("the listing could not be saved for the next start", "error", err)
+		return
 	}
+	s.saved = next.shelf.Digest
 }
 
 // reloaded brings a server that outlived a reload in line with the new table.

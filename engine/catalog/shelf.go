@@ -183,7 +183,7 @@ func Inspect(ctx context.Context, source Source, previous *Shelf) *Shelf {
 
 func (s *Shelf) digestItems(source *Source) (sum [sha256.Size]byte) {
 	h := sha256.New()
-	fmt.Fprintf(h, "%q %q %q %q %t\n", s.Namespace, source.ScanKey, source.Config.Transport, source.Listing.Revision, s.ServesResources)
+	fmt.Fprintf(h, "%q %q %q %q %s\n", s.Namespace, source.ScanKey, source.Config.Transport, source.Listing.Revision, source.Listing.Capabilities)
 	var line []byte
 	for i := range s.Items {
 		item := &s.Items[i]

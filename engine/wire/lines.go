@@ -139,7 +139,7 @@ func (r *LineReader) fill() {
 	r.end, r.err = r.end+n, err
 }
 
-// grown returns the size that follows a full buffer's. The steps are long, since each copies the line so far.
+// grown returns the size that follows a full buffer's.
 func grown(size int) int {
 	switch {
 	case size < mediumBuffer:
@@ -147,7 +147,7 @@ func grown(size int) int {
 	case size < LargeFrame:
 		return LargeFrame
 	}
-	return 8 * size
+	return 4 * size
 }
 
 // move puts what is unread at the start of a buffer of at least size bytes.
