@@ -146,6 +146,8 @@ func grown(size int) int {
 		return mediumBuffer
 	case size < LargeFrame:
 		return LargeFrame
+	case size == LargeFrame:
+		return 2 * size // so that the steps end on the default limit of 64 MiB, with none wasted just below it
 	}
 	return 4 * size
 }
