@@ -45,13 +45,13 @@ func (a *app) serve(ctx context.Context) error {
 	defer listener.Close()
 	s.admit = func(table *engine.Table) error { return listener.Admit(table.Config.HTTP) }
 	options := a.options(engine.ModeServe, s.logs)
-	base := strings.TrimSuffix(strings.TrimSuffix(cmp.Or(s.table.Config.HTTP.PublicURL, listener.URL()), "/"), "/mcp")
+	base := strings.TrimSuffix(strings.TrimSuffix(cmp.Or(s.table.Config.HTTP.PublicURL, listener.URL()), "/"), host.Path)
 	options.DashboardURL = base + "/dashboard"
 	return s.run(options, func(g *engine.Gateway) error {
 		mcp := host.NewHTTP(g)
 		defer mcp.Close()
 		context.AfterFunc(ctx, mcp.Drain)
-		s.logs.Info("listening", "url", listener.URL()+"/mcp")
+		s.logs.Info("listening", "url", listener.URL()+host.Path)
 		return listener.Serve(ctx, routes(ctx, g, mcp), g.Config, s.logs.Logger)
 	})
 }
@@ -59,7 +59,7 @@ func (a *app) serve(ctx context.Context) error {
 // routes is everything that serve answers. Ctx ends when it begins to drain.
 func routes(ctx context.Context, g *engine.Gateway, mcp http.Handler) http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("/mcp/{$}", mcp)
+	mux.Handle(host.Path+"/{$}", mcp)
 	mux.Handle("GET /metrics", g.Metrics())
 	mountAdmin(mux, g)
 	mux.Handle(guard.CheckPattern, guard.Handler(g))
@@ -79,7 +79,7 @@ func routes(ctx context.Context, g *engine.Gateway, mcp http.Handler) http.Handl
 	rest, mcp := host.CheckOrigin(g.Config, mux), host.CheckOrigin(g.Config, mcp)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
-		case "/mcp":
+		case host.Path:
 			mcp.ServeHTTP(w, r)
 		// Probes come under any Host, and learn nothing but yes or no.
 		case "/healthz":

@@ -10,8 +10,12 @@ import (
 	"net/http"
 	"time"
 
+	"vanzik.dev/mcp-gateway/engine/host/keepalive"
 	"vanzik.dev/mcp-gateway/schema"
 )
+
+// Path is where hosts reach the gateway.
+const Path = "/mcp"
 
 // Listener is a bound address, with its certificate if it has one.
 type Listener struct {
@@ -65,10 +69,10 @@ func (l *Listener) URL() string {
 
 // Serve answers requests until ctx ends, and then gives those in progress http.drain_timeout to finish.
 func (l *Listener) Serve(ctx context.Context, handler http.Handler, config func() *schema.Config, log *slog.Logger) error {
-	server := &http.Server{
+	server := keepalive.New(&http.Server{
 		Handler: handler, TLSConfig: l.tls, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-	}
+	}, Path)
 	failed := make(chan error, 1)
 	go func() {
 		if l.tls != nil {

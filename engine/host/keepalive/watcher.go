@@ -1,0 +1,61 @@
+package keepalive
+
+import (
+	"errors"
+	"net"
+	"os"
+	"sync"
+	"time"
+)
+
+// watchAfter is how long a request runs before its connection is watched, and so how late a hang-up may be noticed.
+const watchAfter = 25 * time.Millisecond
+
+// watcher notices that a client has hung up while its request is being answered.
+type watcher struct {
+	conn   net.Conn
+	hangUp func()
+	timer  *time.Timer
+	// early gets the start of the next request, if the client sent that instead.
+	early chan []byte
+
+	mu      sync.Mutex // orders the two changes of the read deadline
+	stopped bool
+}
+
+func newWatcher(conn net.Conn, hangUp func()) *watcher {
+	w := &watcher{conn: conn, hangUp: hangUp, early: make(chan []byte, 1)}
+	w.timer = time.AfterFunc(time.Hour, w.watch)
+	w.timer.Stop()
+	return w
+}
+
+func (w *watcher) start() { w.timer.Reset(watchAfter) }
+
+func (w *watcher) watch() {
+	w.mu.Lock()
+	if !w.stopped {
+		_ = w.conn.SetReadDeadline(time.Time{})
+	}
+	w.mu.Unlock()
+	early := make([]byte, 1)
+	n, err := w.conn.Read(early)
+	if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+		w.hangUp()
+	}
+	w.early <- early[:n]
+}
+
+// stop returns what the watcher read.
+func (w *watcher) stop() []byte {
+	if w.timer.Stop() {
+		return nil
+	}
+	w.mu.Lock()
+	w.stopped = true
+	_ = w.conn.SetReadDeadline(time.Unix(1, 0))
+	w.mu.Unlock()
+	early := <-w.early
+	w.stopped = false
+	return early
+}
