@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"net/http"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
+	"vanzik.dev/mcp-gateway/engine/host/keepalive"
 	"vanzik.dev/mcp-gateway/engine/wire"
 	"vanzik.dev/mcp-gateway/schema"
 )
@@ -16,12 +16,9 @@ const (
 	eventStream = "text/event-stream"
 	// keepAlive is how long a response stays silent, which proxies take for dead.
 	keepAlive = 15 * time.Second
-	// writeTimeout is how long a host gets to read each writeChunk.
-	writeTimeout = 30 * time.Second
-	writeChunk   = 256 << 10
 )
 
-// exchange is one HTTP request and its response. Any goroutine may queue messages; the handler's writes them.
+// exchange is one HTTP request and its response. Any goroutine may queue messages; only the handler's waits for the host.
 // A lone reply is sent as JSON, and anything else as an event stream.
 type exchange struct {
 	h        *HTTP
@@ -34,7 +31,9 @@ type exchange struct {
 	// standalone marks a stream that ends only when someone ends it.
 	standalone bool
 	streaming  bool
-	wake       chan struct{}
+	// counted is true if the gatherer counts it as open until it ends.
+	counted bool
+	wake    chan struct{}
 
 	mu sync.Mutex
 	// events are ready to write, and reply is the last message, not yet framed.
@@ -42,22 +41,10 @@ type exchange struct {
 	reply  *encodedReply
 	status int
 	ended  bool
-}
-
-// encodedReply is a message in the pieces that it is written in. One that is not large has only buf.
-type encodedReply struct {
-	buf   []byte
-	parts [][]byte
-}
-
-var replyBuffers = sync.Pool{New: func() any { return new(encodedReply) }}
-
-func (r *encodedReply) size() int {
-	size := len(r.buf)
-	for _, part := range r.parts {
-		size += len(part)
-	}
-	return size
+	// parked is set while the handler's goroutine sleeps on it, and not on wake. A small reply is then
+	// written by whoever has it, who sets answered.
+	parked   *keepalive.Response
+	answered bool
 }
 
 func (x *exchange) push(f *wire.Frame, _ *wire.Batch) bool {
@@ -66,8 +53,8 @@ func (x *exchange) push(f *wire.Frame, _ *wire.Batch) bool {
 	if ok {
 		x.events = append(f.AppendTo(append(x.events, eventStart...)), eventEnd...)
 	}
-	x.mu.Unlock()
 	x.signal()
+	x.mu.Unlock()
 	return ok
 }
 
@@ -98,14 +85,46 @@ func (x *exchange) finishEncoded(replies []byte) { x.end(&encodedReply{buf: repl
 
 func (x *exchange) end(reply *encodedReply, status int) {
 	x.mu.Lock()
-	if !x.ended {
-		x.ended, x.reply, x.status = true, reply, cmp.Or(x.status, status)
+	defer x.mu.Unlock()
+	if x.ended {
+		return
 	}
-	x.mu.Unlock()
+	x.ended, x.status = true, cmp.Or(x.status, status)
+	if x.counted {
+		x.h.gatherer.open.Add(-1)
+	}
+	if x.parked != nil && x.events == nil && reply != nil && reply.size() <= keepalive.MaxBuffered {
+		x.writeAlone(reply, x.status)
+		x.parked.Complete()
+		reply.release()
+		x.answered = true
+		return
+	}
+	x.reply = reply
 	x.signal()
 }
 
+// park waits a moment for a reply that whoever has it can write. It reports whether that happened.
+func (x *exchange) park(p *keepalive.Response) bool {
+	p.Park(func() bool {
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		if !x.ended && x.events == nil {
+			x.parked = p
+		}
+		return x.parked != nil
+	})
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.parked = nil
+	return x.answered
+}
+
+// signal wakes the handler's goroutine. The caller holds mu.
 func (x *exchange) signal() {
+	if x.parked != nil {
+		x.parked.Unpark()
+	}
 	select {
 	case x.wake <- struct{}{}:
 	default:
@@ -117,6 +136,9 @@ func (x *exchange) respond(request *Request) {
 	defer x.end(nil, 0)
 	if x.standalone && request == nil {
 		x.beginStream()
+	}
+	if p, ok := x.w.(*keepalive.Response); ok && x.park(p) {
+		return
 	}
 	var quiet *time.Timer
 	var draining <-chan struct{}
@@ -184,71 +206,4 @@ func (x *exchange) revoke(request *Request) {
 		return // if something else ended the request first, its reply is on the way
 	}
 	x.end(nil, 0)
-}
-
-func (x *exchange) writeQueued() (complete, ok bool) {
-	x.mu.Lock()
-	events, reply, status, ended := x.events, x.reply, x.status, x.ended
-	x.events, x.reply = nil, nil
-	x.mu.Unlock()
-	if reply != nil && reply.parts == nil && cap(reply.buf) <= 2*wire.LargeFrame {
-		defer replyBuffers.Put(reply)
-	}
-	ok = events == nil || x.writeEvents(events)
-	switch {
-	case !ended || !ok:
-	case x.streaming && reply != nil:
-		ok = x.write([]byte(eventStart)) && x.writeReply(reply) && x.writeEvents([]byte(eventEnd))
-	case x.streaming:
-	case reply != nil:
-		header := x.w.Header()
-		header["Content-Type"], header["Content-Length"] = contentJSON, []string{strconv.Itoa(reply.size())}
-		x.w.WriteHeader(cmp.Or(status, http.StatusOK))
-		ok = x.writeReply(reply)
-	case x.expectsReply && x.takesEvents: // it was cancelled
-		x.beginStream()
-	default:
-		x.w.WriteHeader(http.StatusAccepted)
-	}
-	return ended, ok
-}
-
-func (x *exchange) beginStream() {
-	if x.streaming {
-		return
-	}
-	x.streaming = true
-	header := x.w.Header()
-	header.Set("Content-Type", eventStream)
-	header.Set("Cache-Control", "no-cache, no-transform")
-	header.Set("X-Accel-Buffering", "no")
-	x.w.WriteHeader(http.StatusOK)
-	_ = http.NewResponseController(x.w).Flush()
-}
-
-func (x *exchange) writeEvents(events []byte) bool {
-	x.beginStream()
-	control := http.NewResponseController(x.w)
-	ok := x.write(events) && control.Flush() == nil
-	_ = control.SetWriteDeadline(time.Time{}) // HTTP/2 would reset a stream that is merely quiet
-	return ok
-}
-
-func (x *exchange) writeReply(reply *encodedReply) bool {
-	ok := x.write(reply.buf)
-	for _, part := range reply.parts {
-		ok = ok && x.write(part)
-	}
-	return ok
-}
-
-func (x *exchange) write(data []byte) bool {
-	control := http.NewResponseController(x.w)
-	for chunk := range slices.Chunk(data, writeChunk) {
-		_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
-		if _, err := x.w.Write(chunk); err != nil {
-			return false
-		}
-	}
-	return true
 }

@@ -10,7 +10,7 @@ import (
 
 // gatherer lets a principal's HTTP requests that arrive together share one write to the audit and one to each upstream, as on stdio.
 type gatherer struct {
-	// open counts the requests that have been given to serve and are not yet answered.
+	// open counts the requests that are not yet answered, long-lived streams aside.
 	open atomic.Int64
 
 	mu       sync.Mutex

@@ -195,16 +195,16 @@ func (x *exchange) post() {
 	case !join(f.Method != wire.CallTool):
 		return
 	}
+	if x.counted = f.IsRequest() && f.Method != wire.Listen; x.counted {
+		x.h.gatherer.open.Add(1)
+	}
 	request, forBackend := from.receive(&f, x, nil)
 	if !f.IsRequest() {
 		x.w.WriteHeader(http.StatusAccepted)
 		return
 	}
 	if forBackend {
-		if x.standalone = request.Method == wire.Listen; !x.standalone {
-			x.h.gatherer.open.Add(1)
-			defer x.h.gatherer.open.Add(-1)
-		}
+		x.standalone = request.Method == wire.Listen
 		x.h.gatherer.serve(x.h.backend, request)
 	}
 	x.expectsReply = true

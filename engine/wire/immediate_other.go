@@ -4,5 +4,5 @@ package wire
 
 import "io"
 
-// immediateWriter writes nothing: pipes here have no non-blocking mode.
-func immediateWriter(io.Writer) func([]byte) int { return func([]byte) int { return 0 } }
+// ImmediateWriter writes nothing: pipes and sockets here have no non-blocking mode.
+func ImmediateWriter(io.Writer) func([]byte) int { return func([]byte) int { return 0 } }

@@ -4,16 +4,19 @@ package wire
 
 import (
 	"io"
-	"os"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// immediateWriter returns a function that writes as much as dst takes without waiting.
-// That needs a descriptor in non-blocking mode, which is one that accepts a deadline.
-func immediateWriter(dst io.Writer) func([]byte) int {
-	file, ok := dst.(*os.File)
+// ImmediateWriter returns a function that writes as much as dst takes without waiting.
+// That needs a descriptor in non-blocking mode, which is one that accepts a deadline. Anything else takes nothing.
+func ImmediateWriter(dst io.Writer) func([]byte) int {
+	file, ok := dst.(interface {
+		syscall.Conn
+		SetWriteDeadline(time.Time) error
+	})
 	if !ok || file.SetWriteDeadline(time.Time{}) != nil {
 		return func([]byte) int { return 0 }
 	}

@@ -33,7 +33,7 @@ type Outbox struct {
 
 // NewOutbox returns an outbox that refuses frames while more than backlog bytes are waiting.
 func NewOutbox(dst io.Writer, backlog int) *Outbox {
-	o := &Outbox{dst: dst, try: immediateWriter(dst), backlog: backlog}
+	o := &Outbox{dst: dst, try: ImmediateWriter(dst), backlog: backlog}
 	o.drained.L = &o.mu
 	return o
 }

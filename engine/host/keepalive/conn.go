@@ -9,41 +9,46 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
-)
 
-// readSize is the least room that a read is given.
-const readSize = 2 << 10
+	"vanzik.dev/mcp-gateway/engine/wire"
+)
 
 // conn is a borrowed connection.
 type conn struct {
 	server *Server
 	raw    net.Conn
-	// buf holds what has been read and not yet answered.
+	// buf holds what has been read and not yet answered, of which the current request is buf[:end].
 	buf  []byte
+	end  int
 	idle atomic.Bool
 
 	heads    heads
 	body     bytes.Reader
-	response response
+	response Response
+	watcher  *watcher
 }
 
 func newConn(s *Server, raw net.Conn, unread []byte) *conn {
-	c := &conn{server: s, raw: raw, buf: bytes.Clone(unread), heads: heads{path: s.path}}
-	if again, ok := raw.(*rewound); ok {
-		c.raw, c.buf = again.Conn, append(c.buf, again.unread...)
+	c := &conn{server: s, raw: raw, buf: append(make([]byte, 0, maxHead), unread...), heads: heads{path: s.path}}
+	if again, ok := raw.(interface{ parts() (net.Conn, []byte) }); ok {
+		c.raw, unread = again.parts()
+		c.buf = append(c.buf, unread...)
 	}
-	c.response = response{conn: c.raw, header: http.Header{}, timeout: s.ReadTimeout, draining: s.draining}
+	c.response = Response{conn: c, header: http.Header{}, writeNow: wire.ImmediateWriter(c.raw)}
 	return c
 }
 
 // serve answers first, whose head net/http has read, and the plain requests that follow it.
-func (c *conn) serve(first *http.Request) {
+// It reports whether it stopped at another kind of request.
+func (c *conn) serve(first *http.Request) bool {
 	ctx, hangUp := context.WithCancel(first.Context())
 	defer hangUp()
-	stopClosing := context.AfterFunc(ctx, func() { c.raw.Close() })
-	defer context.AfterFunc(c.server.closed, hangUp)()
+	defer context.AfterFunc(c.server.closed, func() {
+		hangUp()
+		c.raw.Close()
+	})()
 	defer context.AfterFunc(c.server.draining, c.closeIfIdle)()
-	watcher := newWatcher(c.raw, hangUp)
+	c.watcher = newWatcher(c.raw, hangUp)
 	body := io.NopCloser(&c.body)
 
 	var r, parsed *http.Request
@@ -52,40 +57,47 @@ func (c *conn) serve(first *http.Request) {
 			parsed, r = head, head.WithContext(ctx)
 			r.Body, r.RemoteAddr, r.TLS = body, first.RemoteAddr, first.TLS
 		}
-		end := start + size
-		if !c.fill(end, c.server.ReadTimeout) {
-			return
+		if c.end = start + size; c.fill(c.end, c.server.ReadTimeout) != nil {
+			return false
 		}
 		r.ContentLength = int64(size)
-		c.body.Reset(c.buf[start:end])
-		watcher.start()
+		c.body.Reset(c.buf[start:c.end])
+		c.watcher.start()
 		c.server.handler.ServeHTTP(&c.response, r)
 		reusable := c.response.finish()
-		c.buf = append(slices.Delete(c.buf, 0, end), watcher.stop()...)
+		c.buf = append(slices.Delete(c.buf, 0, c.end), c.watcher.stop()...)
 		if !reusable || !c.awaitRequest() {
-			return
+			return false
 		}
 	}
-	if c.raw.SetDeadline(time.Time{}) == nil && stopClosing() {
-		c.server.giveBack(&rewound{c.raw, c.buf})
-	}
+	return c.raw.SetDeadline(time.Time{}) == nil
 }
 
 // fill reads until there are size bytes.
-func (c *conn) fill(size int, timeout time.Duration) bool {
+func (c *conn) fill(size int, timeout time.Duration) error {
 	if len(c.buf) >= size {
-		return true
+		return nil
 	}
 	_ = c.raw.SetReadDeadline(time.Now().Add(timeout)) // it fails only on a closed connection, as the read then does
-	c.buf = slices.Grow(c.buf, max(size-len(c.buf), readSize))
+	return c.readTo(size)
+}
+
+func (c *conn) readTo(size int) error {
+	c.buf = slices.Grow(c.buf, size-len(c.buf))
 	n, err := io.ReadAtLeast(c.raw, c.buf[len(c.buf):cap(c.buf)], size-len(c.buf))
 	c.buf = c.buf[:len(c.buf)+n]
-	return err == nil
+	return err
 }
 
 func (c *conn) awaitRequest() bool {
 	c.idle.Store(true)
-	return c.server.draining.Err() == nil && c.fill(1, c.server.IdleTimeout) && c.idle.Swap(false)
+	for c.server.draining.Err() == nil && c.fill(1, c.server.IdleTimeout) == nil {
+		// Some clients end a body with a line end, which RFC 9112 has a server ignore.
+		if c.buf = slices.Delete(c.buf, 0, len(c.buf)-len(bytes.TrimLeft(c.buf, "\r\n"))); len(c.buf) > 0 {
+			return c.idle.Swap(false)
+		}
+	}
+	return false
 }
 
 func (c *conn) closeIfIdle() {

@@ -9,8 +9,11 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// maxBody bounds what is read before the handler has said who may send it.
-const maxBody = 32 << 10
+// These bound what is held before the handler has said who may send it.
+const (
+	maxHead = 8 << 10
+	maxBody = 32 << 10
+)
 
 // plain reports whether r is a small POST to path that needs nothing of HTTP but its length.
 func plain(r *http.Request, path string) bool {
@@ -35,7 +38,7 @@ func (h *heads) read(data []byte) (_ *http.Request, headSize, bodySize int) {
 	if headSize, bodySize = h.repeats(data); headSize > 0 {
 		return h.last, headSize, bodySize
 	}
-	end := bytes.Index(data, []byte("\r\n\r\n"))
+	end := bytes.Index(data[:min(len(data), maxHead)], []byte("\r\n\r\n"))
 	if end < 0 {
 		return nil, 0, 0
 	}
@@ -49,7 +52,7 @@ func (h *heads) read(data []byte) (_ *http.Request, headSize, bodySize int) {
 }
 
 func (h *heads) repeats(data []byte) (headSize, bodySize int) {
-	if h.before == nil || !bytes.HasPrefix(data, h.before) {
+	if data = data[:min(len(data), maxHead)]; h.before == nil || !bytes.HasPrefix(data, h.before) {
 		return 0, 0
 	}
 	at := len(h.before)

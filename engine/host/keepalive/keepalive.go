@@ -1,4 +1,4 @@
-// Package keepalive answers run after run of small POSTs to one path for less than net/http charges.
+// Package keepalive answers small POSTs to one path for less than net/http charges.
 //
 // For each request, net/http parses a head that is nearly always the last one's, and starts and stops a goroutine
 // that watches for a hang-up. A [Server] borrows the connection instead, parses a head only when it has changed, and
@@ -8,7 +8,6 @@ package keepalive
 
 import (
 	"context"
-	"net"
 	"net/http"
 	"sync"
 )
@@ -48,7 +47,13 @@ func (s *Server) borrow(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	unread, _ := buffers.Peek(buffers.Reader.Buffered())
-	newConn(s, raw, unread).serve(r)
+	c, givenBack := newConn(s, raw, unread), false
+	defer func() { // net/http survives a handler's panic, but leaves a hijacked connection open
+		if !givenBack {
+			raw.Close()
+		}
+	}()
+	givenBack = c.serve(r) && s.giveBack(rewind(c.raw, c.buf))
 }
 
 func (s *Server) enter() bool {
@@ -59,15 +64,6 @@ func (s *Server) enter() bool {
 	}
 	s.borrowed.Add(1)
 	return true
-}
-
-// giveBack has net/http serve conn as if it had just been accepted.
-func (s *Server) giveBack(conn net.Conn) {
-	l := &oneConn{conn: conn, address: conn.LocalAddr()}
-	_ = s.Serve(l) // it returns at the second Accept, and serves the connection regardless
-	if l.conn != nil {
-		conn.Close() // the server is shutting down
-	}
 }
 
 func (s *Server) beginDraining() {
@@ -100,44 +96,4 @@ func (s *Server) Close() error {
 	s.beginDraining()
 	s.close()
 	return s.Server.Close()
-}
-
-// oneConn is a listener that accepts one connection.
-type oneConn struct {
-	conn    net.Conn
-	address net.Addr
-}
-
-func (l *oneConn) Accept() (conn net.Conn, _ error) {
-	if conn, l.conn = l.conn, nil; conn == nil {
-		return nil, net.ErrClosed
-	}
-	return conn, nil
-}
-
-func (l *oneConn) Addr() net.Addr { return l.address }
-
-func (*oneConn) Close() error { return nil }
-
-// rewound is a connection with bytes put back in front of it.
-type rewound struct {
-	net.Conn
-	unread []byte
-}
-
-func (c *rewound) Read(p []byte) (int, error) {
-	if len(c.unread) == 0 {
-		return c.Conn.Read(p)
-	}
-	n := copy(p, c.unread)
-	c.unread = c.unread[n:]
-	return n, nil
-}
-
-// CloseWrite lets net/http get a refusal to a client that is still sending.
-func (c *rewound) CloseWrite() error {
-	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return nil
 }

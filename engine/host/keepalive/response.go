@@ -3,22 +3,20 @@ package keepalive
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"net"
 	"net/http"
 	"strconv"
 	"time"
 )
 
-// maxBuffered is the most of a body that is copied in order to share a write with what comes before it.
-const maxBuffered = 4 << 10
+// MaxBuffered is the most of a body that is copied in order to share a write with what comes before it.
+const MaxBuffered = 4 << 10
 
-// response writes one connection's responses in turn. A body with no Content-Length is chunked.
-type response struct {
-	conn     net.Conn
+// Response writes one connection's responses in turn. A body with no Content-Length is chunked.
+type Response struct {
+	conn     *conn
 	header   http.Header
-	timeout  time.Duration // for a write, unless the handler sets a deadline
-	draining context.Context
+	writeNow func([]byte) int
 	out      bytes.Buffer
 	err      error
 
@@ -33,21 +31,22 @@ type progress struct {
 	status             int
 	committed, chunked bool
 	owed               int // what Content-Length promises beyond what is written
+	buffered           int // how much of the body is in out
 	deadline           time.Time
 }
 
-func (w *response) Header() http.Header { return w.header }
+func (w *Response) Header() http.Header { return w.header }
 
-func (w *response) WriteHeader(status int) { w.status = cmp.Or(w.status, status) }
+func (w *Response) WriteHeader(status int) { w.status = cmp.Or(w.status, status) }
 
 // SetWriteDeadline serves [http.ResponseController].
-func (w *response) SetWriteDeadline(deadline time.Time) error {
+func (w *Response) SetWriteDeadline(deadline time.Time) error {
 	w.deadline = deadline
 	return nil
 }
 
 // commit queues the head, once.
-func (w *response) commit(bodyFollows bool) {
+func (w *Response) commit(bodyFollows bool) {
 	if w.committed {
 		return
 	}
@@ -66,7 +65,7 @@ func (w *response) commit(bodyFollows bool) {
 	default:
 		head = append(head, "\r\nContent-Length: 0"...)
 	}
-	if w.draining.Err() != nil {
+	if w.conn.server.draining.Err() != nil {
 		head = append(head, "\r\nConnection: close"...)
 	}
 	w.out.Write(append(head, "\r\n"...))
@@ -74,7 +73,7 @@ func (w *response) commit(bodyFollows bool) {
 	w.out.WriteString("\r\n")
 }
 
-func (w *response) Write(p []byte) (int, error) {
+func (w *Response) Write(p []byte) (int, error) {
 	if len(p) == 0 {
 		return 0, w.err
 	}
@@ -84,7 +83,7 @@ func (w *response) Write(p []byte) (int, error) {
 	} else if w.owed -= len(p); w.owed < 0 {
 		w.err = http.ErrContentLength
 	}
-	if w.out.Len()+len(p) <= maxBuffered {
+	if w.buffered += len(p); w.buffered <= MaxBuffered {
 		w.out.Write(p)
 	} else {
 		w.send(p)
@@ -96,32 +95,34 @@ func (w *response) Write(p []byte) (int, error) {
 }
 
 // FlushError serves [http.ResponseController].
-func (w *response) FlushError() error {
+func (w *Response) FlushError() error {
 	w.commit(true)
 	w.send(nil)
 	return w.err
 }
 
 // send writes what is queued, and then rest.
-func (w *response) send(rest []byte) {
+func (w *Response) send(rest []byte) {
 	defer w.out.Reset()
+	w.buffered = 0
 	if w.err != nil || w.out.Len()+len(rest) == 0 {
 		return
 	}
-	deadline := w.deadline
+	raw, deadline := w.conn.raw, w.deadline
 	if deadline.IsZero() {
-		deadline = time.Now().Add(w.timeout)
+		deadline = time.Now().Add(w.conn.server.ReadTimeout)
 	}
-	_ = w.conn.SetWriteDeadline(deadline) // it fails only on a closed connection, as the write then does
+	_ = raw.SetWriteDeadline(deadline)                       // it fails only on a closed connection, as the write then does
+	defer func() { _ = raw.SetWriteDeadline(time.Time{}) }() // or it would fail a later Complete
 	if rest == nil {
-		_, w.err = w.conn.Write(w.out.Bytes())
+		_, w.err = raw.Write(w.out.Bytes())
 	} else {
-		_, w.err = (&net.Buffers{w.out.Bytes(), rest}).WriteTo(w.conn)
+		_, w.err = (&net.Buffers{w.out.Bytes(), rest}).WriteTo(raw)
 	}
 }
 
 // finish ends the response, and reports whether the connection can carry another.
-func (w *response) finish() bool {
+func (w *Response) finish() bool {
 	if w.commit(false); w.chunked {
 		w.out.WriteString("0\r\n\r\n")
 	}

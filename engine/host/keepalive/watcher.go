@@ -11,6 +11,9 @@ import (
 // watchAfter is how long a request runs before its connection is watched, and so how late a hang-up may be noticed.
 const watchAfter = 25 * time.Millisecond
 
+// longAgo is a deadline that interrupts a read.
+var longAgo = time.Unix(1, 0)
+
 // watcher notices that a client has hung up while its request is being answered.
 type watcher struct {
 	conn   net.Conn
@@ -53,7 +56,7 @@ func (w *watcher) stop() []byte {
 	}
 	w.mu.Lock()
 	w.stopped = true
-	_ = w.conn.SetReadDeadline(time.Unix(1, 0))
+	_ = w.conn.SetReadDeadline(longAgo)
 	w.mu.Unlock()
 	early := <-w.early
 	w.stopped = false
