@@ -2,6 +2,4 @@
 
 package host
 
-import "io"
-
-func pollable(out io.Writer) (_ io.Writer, restore func()) { return out, func() {} }
+func pollable[Stream any](stream Stream) (_ Stream, restore func()) { return stream, func() {} }

@@ -27,8 +27,10 @@ const (
 // ServeStdio serves one host until it closes in or ctx ends. In the second case a read may
 // still be waiting on in, and ends when that is closed.
 func ServeStdio(ctx context.Context, backend Backend, caller *schema.Caller, in io.Reader, out io.Writer) error {
-	out, restore := pollable(out)
-	defer restore()
+	in, restoreIn := pollable(in)
+	defer restoreIn()
+	out, restoreOut := pollable(out)
+	defer restoreOut()
 	c := &stdioConn{outbox: wire.NewOutbox(out, math.MaxInt)}
 	c.sender = sender{endpoint: newEndpoint(backend), caller: caller, peer: new(peer), sessionID: rand.Text()[:12], open: c.open}
 	ended := make(chan error, 1)
