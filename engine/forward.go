@@ -154,10 +154,17 @@ func (c *call) abort(reply wire.Frame, detail string) {
 	}
 }
 
-// finish ends a call that was forwarded.
+// end ends a call that was forwarded. It reports false if something else has, and so records the outcome.
+func (c *call) end() bool {
+	if c.ended.Swap(true) {
+		return false
+	}
+	c.release()
+	return true
+}
+
 func (c *call) finish(outcome audit.Outcome) {
-	if !c.ended.Swap(true) {
-		c.release()
+	if c.end() {
 		c.recordOutcome(outcome)
 	}
 }

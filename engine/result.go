@@ -92,8 +92,10 @@ func (c *call) relay(f wire.Frame, outcome audit.Outcome, batch *wire.Batch) {
 			f, origin.Revision = input, r.Client.Revision
 		}
 	}
-	r.Relay(f, origin, batch)
-	c.finish(outcome)
+	ended := c.end() // first, or the host's next call could find this one's egress still open
+	if r.Relay(f, origin, batch); ended {
+		c.recordOutcome(outcome)
+	}
 }
 
 // relaySuspect withholds a result, or adds a warning to it.
