@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -49,16 +47,14 @@ rules:
 				for b.Loop() {
 					cmd := h.Command(command.args...)
 					cmd.Stdout = io.Discard
-					process, peak := harness.Start(b, cmd), 0
+					process, peak := harness.Start(b, cmd), 0.0
 					// The usage that wait reports has the parent's memory in it.
 					for ; !process.Exited(); time.Sleep(2 * time.Millisecond) {
-						status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
-						_, rest, _ := strings.Cut(string(status), "VmHWM:")
-						_, _ = fmt.Sscan(rest, &peak)
+						peak = max(peak, process.PeakMiB())
 					}
 					harness.Equal(b, "exit status", process.Wait(), command.code)
 					b.ReportMetric((cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds(), "cpu-s")
-					b.ReportMetric(float64(peak)/1024, "peak-MiB")
+					b.ReportMetric(peak, "peak-MiB")
 				}
 			})
 		}

@@ -7,9 +7,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
-	"regexp"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -30,10 +27,8 @@ func TestIdleSessionsFitIn200MiB(t *testing.T) {
 			bearer := "Bearer " + h.Principal("ada")
 			server := h.Serve()
 			measure := func(state string) {
-				status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", server.Cmd.Process.Pid))
-				harness.Must(t, err)
-				peak, _ := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]))
-				if t.Logf("%s: %d MiB resident at the peak", state, peak>>10); peak > 200<<10 {
+				peak := server.PeakMiB()
+				if t.Logf("%s: %.0f MiB resident at the peak", state, peak); peak == 0 || peak > 200 {
 					t.Fail()
 				}
 			}

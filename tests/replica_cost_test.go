@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -77,7 +75,7 @@ rules:
 					b.Errorf("refused: %s", reply)
 				}
 			}
-			gatewayBefore, redisBefore := processCPU(server.Cmd.Process.Pid), redisTime()
+			gatewayBefore, redisBefore := harness.CPUSeconds(server.Cmd.Process.Pid), redisTime()
 			b.ResetTimer()
 			var made atomic.Int64
 			var callers sync.WaitGroup
@@ -90,22 +88,10 @@ rules:
 			}
 			callers.Wait()
 			b.ReportMetric(0, "ns/op")
-			b.ReportMetric((processCPU(server.Cmd.Process.Pid)-gatewayBefore)*1e6/float64(b.N), "replica-µs/call")
+			b.ReportMetric((harness.CPUSeconds(server.Cmd.Process.Pid)-gatewayBefore)*1e6/float64(b.N), "replica-µs/call")
 			b.ReportMetric((redisTime()-redisBefore)*1e6/float64(b.N), "redis-µs/call")
 		})
 	}
-}
-
-// processCPU returns the seconds that a process's threads have run.
-func processCPU(pid int) (seconds float64) {
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
-	for _, thread := range threads {
-		text, _ := os.ReadFile(thread)
-		var nanoseconds float64
-		_, _ = fmt.Sscan(string(text), &nanoseconds)
-		seconds += nanoseconds / 1e9
-	}
-	return seconds
 }
 
 func redisCPU(b *testing.B, address string) func() float64 {
@@ -114,5 +100,5 @@ func redisCPU(b *testing.B, address string) func() float64 {
 	info, err := client.Info(b.Context(), "server").Result()
 	harness.Must(b, err)
 	pid, _ := strconv.Atoi(regexp.MustCompile(`process_id:(\d+)`).FindStringSubmatch(info)[1])
-	return func() float64 { return processCPU(pid) }
+	return func() float64 { return harness.CPUSeconds(pid) }
 }

@@ -2,12 +2,9 @@ package tests
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -174,10 +171,8 @@ func TestTenThousandToolsFitIn150MiB(t *testing.T) {
 		host := h.Stdio()
 		harness.Eventually(t, "every upstream", func() bool { return strings.Count(host.Call("gateway__list_servers", `{}`).Text(), `"ready"`) == 10 })
 		harness.Equal(t, "the best hit", searchFor(host, "update_r7x23").Str("0", "id"), "s7:update_r7x23")
-		if status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", host.Cmd.Process.Pid)); runtime.GOOS == "linux" && !harness.Racing() {
-			harness.Must(t, err)
-			peak, _ := strconv.Atoi(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindStringSubmatch(string(status))[1])
-			if t.Logf("peak memory on the %s start: %d MiB", start, peak>>10); peak>>10 >= 150 {
+		if peak := host.PeakMiB(); runtime.GOOS == "linux" && !harness.Racing() {
+			if t.Logf("peak memory on the %s start: %.0f MiB", start, peak); peak == 0 || peak >= 150 {
 				t.Fail()
 			}
 		}
