@@ -5,6 +5,7 @@ package host
 import (
 	"io/fs"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -24,11 +25,14 @@ func pollable[Stream any](stream Stream) (_ Stream, restore func()) {
 	if err != nil {
 		return stream, func() {}
 	}
+	flags, _ := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
 	_ = unix.SetNonblock(fd, true) // if that fails, so does the test for it that the outbox makes
 	widenPipe(fd)
 	copied := os.NewFile(uintptr(fd), file.Name())
 	return any(copied).(Stream), func() {
-		copied.Close()
-		_ = unix.SetNonblock(int(file.Fd()), false) // whoever shares the pipe expects it as it was
+		// Close waits for a read or write, which it cannot interrupt if whoever shares the pipe has made it blocking.
+		_ = copied.SetDeadline(time.Unix(1, 0))
+		go copied.Close()
+		_ = unix.SetNonblock(int(file.Fd()), flags&unix.O_NONBLOCK != 0) // whoever shares the pipe expects it as it was
 	}
 }
