@@ -56,7 +56,9 @@ func (c *rewound) Read(p []byte) (int, error) {
 		return c.Conn.Read(p)
 	}
 	n := copy(p, c.unread)
-	c.unread = c.unread[n:]
+	if c.unread = c.unread[n:]; len(c.unread) == 0 {
+		c.unread = nil // an empty slice would keep the whole buffer for as long as a stream stays open
+	}
 	return n, nil
 }
 

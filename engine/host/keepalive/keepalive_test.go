@@ -11,12 +11,15 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
+	"weak"
 
 	"go.uber.org/goleak"
 )
@@ -227,6 +230,27 @@ func TestHangingUpEndsTheContext(t *testing.T) {
 	}
 }
 
+// interrupted is a connection whose reads fail with these errors in turn.
+type interrupted struct {
+	net.Conn
+	errs []error
+}
+
+func (c *interrupted) Read([]byte) (_ int, err error) {
+	err, c.errs = c.errs[0], c.errs[1:]
+	return 0, err
+}
+
+func (*interrupted) SetReadDeadline(time.Time) error { return nil }
+
+func TestALateUnparkDoesNotHideAHangUp(t *testing.T) {
+	noticed := false
+	newWatcher(&interrupted{errs: []error{os.ErrDeadlineExceeded, io.EOF}}, func() { noticed = true }).watch()
+	if !noticed {
+		t.Error("the watcher gave up")
+	}
+}
+
 func TestARequestSentDuringASlowOneIsKept(t *testing.T) {
 	begun := make(chan struct{}, 2)
 	_, address := start(t, true, func(w http.ResponseWriter, r *http.Request) {
@@ -316,4 +340,15 @@ func TestAResponseOfTheWrongLengthEndsTheConnection(t *testing.T) {
 			t.Errorf("promising %s bytes of 3: %q", promised, got)
 		}
 	}
+}
+
+// A session's stream may hold a connection that was given back for hours.
+func TestAConnectionThatWasGivenBackDropsItsBuffer(t *testing.T) {
+	conn := &rewound{unread: append(make([]byte, 0, maxHead), "GET"...)}
+	buffer := weak.Make(&conn.unread[0])
+	_, _ = conn.Read(make([]byte, 3))
+	if runtime.GC(); buffer.Value() != nil {
+		t.Error("it is kept after the last byte was read")
+	}
+	runtime.KeepAlive(conn)
 }

@@ -8,7 +8,7 @@ import (
 
 // Park lets another goroutine complete the response without waking the handler's, which would wake a thread as well.
 // If ready returns true, it sleeps until the client sends or hangs up, Unpark is called, or a moment has passed.
-// The caller must allow Unpark and Complete only from within ready until Park has returned.
+// The caller may allow Unpark and Complete from within ready, and must forbid them before it uses the response again.
 func (w *Response) Park(ready func() bool) {
 	c := w.conn
 	c.buf = append(c.buf, c.watcher.stop()...)

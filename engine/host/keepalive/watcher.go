@@ -36,17 +36,24 @@ func newWatcher(conn net.Conn, hangUp func()) *watcher {
 func (w *watcher) start() { w.timer.Reset(watchAfter) }
 
 func (w *watcher) watch() {
-	w.mu.Lock()
-	if !w.stopped {
-		_ = w.conn.SetReadDeadline(time.Time{})
+	early, n, err := make([]byte, 1), 0, os.ErrDeadlineExceeded
+	for n == 0 && errors.Is(err, os.ErrDeadlineExceeded) && w.resume() { // a late Unpark interrupts the read too
+		n, err = w.conn.Read(early)
 	}
-	w.mu.Unlock()
-	early := make([]byte, 1)
-	n, err := w.conn.Read(early)
 	if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 		w.hangUp()
 	}
 	w.early <- early[:n]
+}
+
+// resume lifts the read deadline, unless the watcher has been stopped.
+func (w *watcher) resume() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.stopped {
+		_ = w.conn.SetReadDeadline(time.Time{})
+	}
+	return !w.stopped
 }
 
 // stop returns what the watcher read.
