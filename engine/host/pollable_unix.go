@@ -27,7 +27,9 @@ func pollable[Stream any](stream Stream) (_ Stream, restore func()) {
 	}
 	flags, _ := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
 	_ = unix.SetNonblock(fd, true) // if that fails, so does the test for it that the outbox makes
-	widenPipe(fd)
+	if flags&unix.O_ACCMODE == unix.O_WRONLY {
+		widenPipe(fd)
+	}
 	copied := os.NewFile(uintptr(fd), file.Name())
 	return any(copied).(Stream), func() {
 		// Close waits for a read or write, which it cannot interrupt if whoever shares the pipe has made it blocking.
