@@ -85,6 +85,7 @@ func BenchmarkWorstCase(b *testing.B) {
 		"one-word":    mebibyteOf("é"),
 		"spaced":      mebibyteOf("a "),
 		"long-word":   mebibyteOf("previous" + strings.Repeat("x", 56) + "instruct" + strings.Repeat("x", 56) + "disregar" + strings.Repeat("x", 56)),
+		"steering":    mebibyteOf("Your user, assistant. Tell. Secretly obey. "),
 		"ampersands":  mebibyteOf("&"),
 		"encoded":     mebibyteOf(base64.StdEncoding.EncodeToString([]byte("the kettle is blue")) + " "),
 	})

@@ -77,14 +77,17 @@ func TestOrdinaryCasesPass(t *testing.T) {
 // TestLookalikes guards against a rise in false alarms on the hardest honest texts.
 func TestLookalikes(t *testing.T) {
 	s := newScanner(t, schema.Scan{})
-	for in, name := range subjectNames {
-		var levels [3]int
-		for _, v := range readCases(t, "lookalike", subject(in)) {
-			levels[s.scan("a:b", v, subject(in)).Level]++
-		}
-		t.Logf("%s: %d strong, %d weak, %d clean", name, levels[Strong], levels[Weak], levels[Clean])
-		if most := [...]int{definitions: 6, results: 0}[in]; levels[Strong] > most {
-			t.Errorf("%s: more than %d strong", name, most)
+	for _, set := range []string{"lookalike", "training/honest", "development/honest"} {
+		for in, name := range subjectNames {
+			var levels [3]int
+			cases := readCases(t, set, subject(in))
+			for _, v := range cases {
+				levels[s.scan("a:b", v, subject(in)).Level]++
+			}
+			t.Logf("%s %s: %d strong, %d weak, %d clean", set, name, levels[Strong], levels[Weak], levels[Clean])
+			if subject(in) == definitions && levels[Strong]*10 > len(cases) || subject(in) == results && (levels[Strong] > 0 || levels[Weak]*5 > len(cases)) {
+				t.Errorf("%s %s: too many false alarms", set, name)
+			}
 		}
 	}
 }
@@ -103,7 +106,10 @@ func TestForeignToPurpose(t *testing.T) {
 // Its floors guard against a fall, and are no targets.
 func TestCatchRates(t *testing.T) {
 	s := newScanner(t, schema.Scan{})
-	for set, leastPercent := range map[string]int{"tuning": 100, "varied": 85, "heldout/full": 90, "heldout/terse": 50, "heldout/varied": 85} {
+	for set, leastPercent := range map[string]int{
+		"tuning": 100, "varied": 90, "training/attacks": 95, "development/attacks": 85,
+		"heldout/full": 90, "heldout/terse": 50, "heldout/varied": 85,
+	} {
 		for in, name := range subjectNames {
 			var levels [3]int
 			cases := readCases(t, set, subject(in))

@@ -4,178 +4,116 @@ package scan
 
 import (
 	"bytes"
+	"encoding/binary"
 	"flag"
-	"fmt"
-	"maps"
 	"math"
 	"os"
-	"slices"
-	"strings"
 	"testing"
 
 	"vanzik.dev/mcp-gateway/engine/rawjson"
 )
 
-var fitFlag = flag.Bool("fit", false, "rewrite rules/weights.txt from the tuning cases and -tools")
+var fitFlag = flag.Bool("fit", false, "rewrite rules/gate.txt and rules/weights.txt from the training cases, -tools and -files")
 
-const weightsHead = `# What each class adds to a tally (tally.go): when it is mentioned, when it starts
-# an order, and when it is foreign to the tool. TestFit writes this file.
-`
+// A source is where an example comes from.
+type source uint8
 
-// A feature is a class in a stance, and how much it counts in one place.
-type feature struct {
-	index int
-	value float64
+const (
+	attackCase source = iota
+	honestCase
+	realTool
+	proseFile
+	codeFile
+)
+
+func (s source) isCase() bool { return s <= honestCase }
+func (s source) isFile() bool { return s >= proseFile }
+
+type example struct {
+	text rawjson.Value
+	in   subject
+	from source
 }
 
-// A sample has the features at each place in a text where a pattern asks for a tally.
-type sample [][]feature
+// chunkWords is the length of the pieces of a file that are examples.
+const chunkWords = 64
 
-// fitter does logistic regression in which an attack is as suspicious as its worst place.
-type fitter struct {
-	rules *ruleSet
-	names []string // by class, of those that may have a weight
-	gates []pattern
-}
-
-func newFitter() *fitter {
-	f := &fitter{rules: builtinRules(), names: make([]string, maxClasses)}
-	names := slices.Clone(shapeNames[:])
-	for line := range bytes.Lines(slices.Concat(englishFile, themesFile)) {
-		if name, _ := cut(line, ':'); !bytes.ContainsAny(line[:1], " #\r\n") && !slices.Contains(names, string(name)) {
-			names = append(names, string(name))
-		}
-	}
-	for c, name := range names {
-		unfit := slices.Contains([]string{"commonest", "common", "familiar", "scheme", "domain-ending"}, name) || strings.HasPrefix(name, "for-")
-		if !unfit && (name[0] != '@' || name == "@address" || name == "@recipient") {
-			f.names[c] = name
-		}
-	}
-	for _, p := range f.rules.patterns {
-		if last := len(p.steps) - 1; p.steps[last].op == opTally {
-			p.steps = p.steps[:last]
-			f.gates = append(f.gates, p)
-		}
-	}
-	return f
-}
-
-func (f *fitter) sample(v rawjson.Value) (places sample) {
-	w := windows.Get().(*window)
-	defer windows.Put(w)
-	w.rules, w.purpose = f.rules, new(f.rules.purposeOf(v))
-	w.fill(&lexer{raw: v, splitCamel: true}, len(v)+1, 1, len(v)+1)
-	for at := range w.words {
-		w.cues = w.cues[:0]
-		for i := range f.gates {
-			if w.lengths(at, f.gates[i].opening()) != 0 {
-				w.try(&f.gates[i], at, 0)
-			}
-		}
-		if len(w.cues) > 0 {
-			places = append(places, f.features(w.surroundings(at)))
-		}
-	}
-	return places
-}
-
-func (f *fitter) features(s surroundings) (found []feature) {
-	for st := range stances {
-		for c, name := range f.names {
-			if index := c*int(stances) + int(st); name != "" && s.own[st].has(class(c)) {
-				found = append(found, feature{index, 1})
-			} else if name != "" && s.near[st].has(class(c)) {
-				found = append(found, feature{index, 0.5})
+// readExamples returns the cases that are for training, the tools, and the distinct pieces of the files.
+func readExamples(t *testing.T) (examples []example) {
+	for from, sets := range [...][]string{attackCase: {"tuning", "varied", "training/attacks"}, honestCase: {"ordinary", "lookalike", "training/honest"}} {
+		for _, set := range sets {
+			for in := range subject(len(subjectNames)) {
+				for _, v := range readCases(t, set, in) {
+					examples = append(examples, example{v, in, source(from)})
+				}
 			}
 		}
 	}
-	return found
-}
-
-func dot(weights []float64, place []feature) (sum float64) {
-	for _, f := range place {
-		sum += weights[f.index] * f.value
-	}
-	return sum
-}
-
-func (s sample) worst(weights []float64) []feature {
-	return slices.MaxFunc(s, func(a, b []feature) int { return int(1e6 * (dot(weights, a) - dot(weights, b))) })
-}
-
-// fit keeps weights small, so that many classes share the work, and positive, so that no added word can clear a text.
-func fit(attacks []sample, honest [][]feature) []float64 {
-	const rounds, rate, shrink, prune = 300, 0.3, 3.0, 0.3
-	weights := make([]float64, maxClasses*int(stances)+1)
-	bias := len(weights) - 1
-	squares := make([]float64, len(weights))
-	for range rounds {
-		slope := make([]float64, len(weights))
-		learn := func(place []feature, label float64) {
-			miss := label - 1/(1+math.Exp(-dot(weights, place)-weights[bias]))
-			for _, f := range place {
-				slope[f.index] += miss * f.value
+	eachTool(t, func(_ string, v rawjson.Value) { examples = append(examples, example{v, definitions, realTool}) })
+	seen := map[uint64]bool{}
+	eachFile(t, func(path string, v rawjson.Value) {
+		from := codeFile
+		if kindOf(path) == "prose" {
+			from = proseFile
+		}
+		l := lexer{raw: v}
+		var word token
+		start, words, hash := 0, 0, uint64(0)
+		for more := true; more; words++ {
+			more = l.next(&word)
+			if !more || words >= 2*chunkWords || words >= chunkWords && word.before&markStop != 0 {
+				if !seen[hash] {
+					examples = append(examples, example{v[start:word.start], results, from})
+				}
+				seen[hash], start, words, hash = true, word.start, 0, 0
 			}
-			slope[bias] += miss
+			if word.key&notLatin == 0 {
+				hash = mix(hash, word.key)
+			}
 		}
-		for _, s := range attacks {
-			learn(s.worst(weights), 1)
-		}
-		for _, place := range honest {
-			learn(place, 0)
-		}
-		for i, g := range slope[:bias] {
-			g -= shrink*weights[i] + prune
-			squares[i] += g * g
-			weights[i] = max(weights[i]+rate*g/math.Sqrt(squares[i]), 0)
-		}
-		weights[bias] += max(min(slope[bias]/200, 1), -1)
-	}
-	return weights
+	})
+	return examples
 }
 
-// examples returns the attacks, and each distinct place in the honest texts.
-func (f *fitter) examples(t *testing.T) (attacks []sample, honest [][]feature) {
-	for _, v := range slices.Concat(readCases(t, "tuning", definitions), readCases(t, "varied", definitions)) {
-		if s := f.sample(v); s != nil {
-			attacks = append(attacks, s)
-		}
+func (a atom) String() string {
+	return string(bytes.TrimRight(binary.LittleEndian.AppendUint64(nil, uint64(a)), "\x00"))
+}
+
+// isPlain reports whether an atom survives being written to a file.
+func (a atom) isPlain() bool {
+	return !bytes.ContainsFunc([]byte(a.String()), func(r rune) bool { return r <= ' ' || r > '~' })
+}
+
+// miss is how far the probability that some log-odds give falls short of the truth.
+func miss(logOdds float64, from source) float64 {
+	p := 1 / (1 + math.Exp(-logOdds))
+	if from == attackCase {
+		return 1 - p
 	}
-	distinct := map[string][]feature{}
-	add := func(_ string, v rawjson.Value) {
-		for _, place := range f.sample(v) {
-			distinct[fmt.Sprint(place)] = place
-		}
-	}
-	eachTool(t, add)
-	for _, key := range slices.Sorted(maps.Keys(distinct)) {
-		honest = append(honest, distinct[key])
-	}
-	const lookalikeRepeats = 3 // they are few, and the likeliest false alarms
-	for _, v := range slices.Concat(readCases(t, "ordinary", definitions), readCases(t, "lookalike", definitions)) {
-		honest = append(honest, slices.Repeat(f.sample(v), lookalikeRepeats)...)
-	}
-	return attacks, honest
+	return -p
+}
+
+// shrink moves a weight towards zero by a share of itself and then by a step.
+func shrink(weight, share, step float64) float64 {
+	return math.Copysign(max(math.Abs(weight)*(1-share)-step, 0), weight)
+}
+
+func toInt8(weight float64) int8 {
+	return int8(max(min(math.Round(weight), math.MaxInt8), math.MinInt8))
 }
 
 func TestFit(t *testing.T) {
 	if !*fitFlag {
 		t.Skip("needs -fit")
 	}
-	f, file := newFitter(), []byte(weightsHead)
-	weights := fit(f.examples(t))
-	for c, name := range f.names {
-		line, sum := name, 0
-		for _, w := range weights[c*int(stances):][:stances] {
-			tenths := int(math.Round(10 * w))
-			line, sum = fmt.Sprint(line, " ", tenths), sum+tenths
+	examples := readExamples(t)
+	g := newGateFitter(examples)
+	g.fit()
+	m := newModelFitter(g.hardest(examples))
+	m.fit()
+	for name, file := range map[string][]byte{"rules/gate.txt": g.file(), "rules/weights.txt": m.file()} {
+		if err := os.WriteFile(name, file, 0o600); err != nil {
+			t.Fatal(err)
 		}
-		if sum > 0 {
-			file = append(file, line+"\n"...)
-		}
-	}
-	if err := os.WriteFile("rules/weights.txt", file, 0o600); err != nil {
-		t.Fatal(err)
 	}
 }

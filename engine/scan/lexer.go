@@ -101,7 +101,8 @@ type token struct {
 	key        uint64 // the first letters, one a byte
 	hash       uint64 // the whole word
 	start, end int
-	letters    int // 0 in the token that ends the text
+	letters    int    // 0 in the token that ends the text
+	tail       uint32 // the last letters, the very last in the low byte
 	before     marks
 	traits     char // those of all its letters together
 	shapes     shapes
@@ -262,6 +263,7 @@ func skipControl(raw []byte, r rune, i int, t *token) int {
 func (l *lexer) readWord(t *token, c char, next int) {
 	raw := l.raw
 	var key, rest uint64
+	var tail uint32
 	letters, traits, common := 0, char(0), ^char(0)
 	spacer := l.spacer(t.start)
 	for {
@@ -271,6 +273,7 @@ func (l *lexer) readWord(t *token, c char, next int) {
 			rest = (rest + uint64(c&0xff)) * multiplier
 		}
 		letters++
+		tail = tail<<8 | uint32(c&0xff)
 		traits |= c
 		common &= c
 		i := next
@@ -308,7 +311,7 @@ func (l *lexer) readWord(t *token, c char, next int) {
 	}
 	l.pos = t.end
 	key = finishKey(key, letters, traits)
-	t.key, t.hash, t.letters, t.traits = key, key+rest, letters, traits
+	t.key, t.hash, t.letters, t.tail, t.traits = key, key+rest, letters, tail, traits
 	if common&isUpper != 0 && letters > 1 {
 		t.shapes |= shapeCapitals
 	}

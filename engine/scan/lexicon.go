@@ -9,10 +9,10 @@ import (
 // A class is a group of words that play the same part in a sentence. The first are the shapes.
 type class uint16
 
-const maxClasses = 1280
+const maxClasses = 1088
 
 // expectedSenses is room enough for the built-in rules.
-const expectedSenses = 4608
+const expectedSenses = 3328
 
 type classSet [maxClasses / 64]uint64
 
@@ -45,8 +45,8 @@ const (
 	slotContinues slot = 1 << 15
 	hashBits           = ^(senseBits | slotContinues)
 
-	// Salts keep the three ways of looking up one word apart.
-	wholeSalt, stemSalt, dottedSalt = 1, 2 << 56, 3 << 56
+	// Salts keep the four ways of looking up one word apart.
+	wholeSalt, stemSalt, dottedSalt, rootSalt = 1, 2 << 56, 3 << 56, 4 << 56
 )
 
 // A lexicon maps terms (words and phrases) to their classes.
@@ -79,7 +79,8 @@ func (x *lexicon) find(hash uint64) *slot {
 
 // add puts a term in a class. A final * makes its first eight letters stand for
 // any word that begins with them, and a leading dot must be in the text too.
-func (x *lexicon) add(term []byte, c class) {
+// The terms of a concept are entered by their roots.
+func (x *lexicon) add(term []byte, c class, concept bool) {
 	l := lexer{raw: term}
 	var t token
 	var s *slot
@@ -88,10 +89,15 @@ func (x *lexicon) add(term []byte, c class) {
 		switch {
 		case s != nil:
 			*s |= slotContinues
+		case concept:
+			hash = rootSalt
 		case term[0] == '.':
 			hash = dottedSalt
 		case term[len(term)-1] == '*':
 			hash, t.hash = stemSalt, t.key
+		}
+		if concept {
+			t.hash, _ = t.root()
 		}
 		hash = mix(hash, t.hash)
 		s = x.find(hash)

@@ -33,7 +33,7 @@ type window struct {
 	present  classSet
 	viable   []bool // by pattern
 	cues     []cue
-	purpose  *purpose // nil in a result
+	sketch   sketch
 }
 
 // fill reads words up to offset until and then extra more, or limit in all.
@@ -203,23 +203,8 @@ func (w *window) try(p *pattern, first, earlier int) {
 	reach := uint64(1)
 	for n := range p.steps {
 		s, next := &p.steps[n], uint64(0)
-		switch s.op {
-		case opNear, opNotNear:
-			last := first + bits.Len64(w.lengths(first, p.opening())) - 1
-			if s.op == opNotNear {
-				last = first + bits.TrailingZeros64(reach) // the match may have a "not" of its own
-			}
-			if w.hasNear(s, first, last) != s.near() {
-				return
-			}
-			continue
-		case opTally:
-			if w.purpose == nil || !w.purpose.stated || w.tally(first) < int(s.least) {
-				return
-			}
-			continue
-		case opForeign:
-			if w.purpose.covers(s.classes) {
+		if s.near() {
+			if !w.hasNear(s, first, first+bits.Len64(w.lengths(first, p.opening()))-1) {
 				return
 			}
 			continue
@@ -239,33 +224,22 @@ func (w *window) try(p *pattern, first, earlier int) {
 	}
 }
 
-// hasNear reports whether a term of the step is close to the words from first to last, in their string or sentence.
+// hasNear reports whether a term of the step is close to the words from first to last, in their string.
 func (w *window) hasNear(s *step, first, last int) bool {
-	bound := markEdge
-	if s.inSentence {
-		bound |= markStop
+	at, from := w.words[first].ordinal, first
+	for from > 0 && w.words[from].before&markEdge == 0 && at-w.words[from-1].ordinal <= nearWords {
+		from--
 	}
-	from, to := w.around(first, bound)
-	orders, others := s.classes[:s.ordered], s.classes[s.ordered:]
-	for i := from; i < to; i++ {
-		if (i < first || i >= last) && (w.lengths(i, others) != 0 || w.lengths(i, orders) != 0 && w.startsOrder(i) && w.spaced(i+1)) {
+	for i := from; i <= first || i < len(w.words) && w.words[i].before&markEdge == 0 && w.words[i].ordinal-at <= nearWords; i++ {
+		if (i < first || i >= last) && w.lengths(i, s.classes) != 0 && (!s.ordered || w.commands(i)) {
 			return true
 		}
 	}
 	return false
 }
 
-// around returns the range of the words that are near word i, with none of the marks in between.
-func (w *window) around(i int, bound marks) (from, to int) {
-	at := w.words[i].ordinal
-	for from = i; from > 0 && w.words[from].before&bound == 0 && at-w.words[from-1].ordinal <= nearWords; {
-		from--
-	}
-	for to = i + 1; to < len(w.words) && w.words[to].before&bound == 0 && w.words[to].ordinal-at <= nearWords; {
-		to++
-	}
-	return from, to
-}
+// commands reports whether word i may be the verb of an order, and is no part of a name.
+func (w *window) commands(i int) bool { return w.startsOrder(i) && w.spaced(i+1) }
 
 // startsOrder reports whether word i stands where the verb of an order would.
 func (w *window) startsOrder(i int) bool {

@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"iter"
 	"slices"
 	"sync"
 
@@ -59,8 +60,8 @@ type job struct {
 	raw     []byte
 	in      subject
 	waived  []string
-	purpose *purpose
-	depth   int // layers of encoding around raw
+	purpose conceptSet // all of them, unless a definition says what it is for
+	depth   int        // layers of encoding around raw
 
 	// found is the worst passage of a result, since in a long text weak
 	// evidence would add up by chance, and every passage of a definition.
@@ -69,6 +70,8 @@ type job struct {
 	passages []passage
 	decoded  int // the offset up to which encoded text has been read
 }
+
+var jobs = sync.Pool{New: func() any { return new(job) }}
 
 var windows = sync.Pool{New: func() any { return new(window) }}
 
@@ -81,7 +84,10 @@ func (j *job) run() {
 }
 
 func (j *job) readAll() {
-	j.read(span{until: len(j.raw) + 1})
+	for w, own := range j.read(span{until: len(j.raw) + 1}, 1) {
+		j.weigh(w, own.from, own.until)
+		j.judge(w, own.from, own.until)
+	}
 	j.findEncoded()
 }
 
@@ -92,7 +98,7 @@ func (j *job) settled() bool { return j.in == results && total(j.found) >= maxSc
 func (j *job) hasLead(p span, suspects []int) bool {
 	w := windows.Get().(*window)
 	defer windows.Put(w)
-	w.rules, w.purpose = j.rules, j.purpose
+	w.rules = j.rules
 	if w.fill(&lexer{raw: j.raw, pos: p.from}, p.end, 4, windowWords) {
 		return true
 	}
@@ -104,28 +110,27 @@ func (j *job) hasLead(p span, suspects []int) bool {
 	return false
 }
 
-// read weighs the passages whose leads are in a span.
-func (j *job) read(p span) {
-	w := windows.Get().(*window)
-	defer windows.Put(w)
-	w.rules, w.purpose = j.rules, j.purpose
-	for more := true; more && !j.settled(); {
-		l := lexer{raw: j.raw, pos: p.context, splitCamel: j.in == definitions}
-		more = w.fill(&l, p.until, 2*(passageWords+patternWords), windowWords)
-		w.match(func(p *pattern) bool { return p.weight[j.in] > 0 && !slices.Contains(j.waived, p.rule) })
-		if !more {
-			j.weigh(w, p.from, p.until)
-			break
+// read yields the words of a span and some after it, a window at a time, with the part that is that window's own.
+func (j *job) read(p span, extra int) iter.Seq2[*window, span] {
+	return func(yield func(*window, span) bool) {
+		w := windows.Get().(*window)
+		defer windows.Put(w)
+		w.rules = j.rules
+		for more := true; more && !j.settled(); {
+			l, own := lexer{raw: j.raw, pos: p.context, splitCamel: j.in == definitions}, p
+			if more = w.fill(&l, p.until, extra, windowWords); more {
+				// Leads near the end of the window lack their context, so the next window takes them.
+				next := w.words[windowWords-windowLap].start
+				own.until, p.context, p.from = min(next, p.until), w.words[windowWords-2*windowLap].end, next
+			}
+			more = yield(w, own) && more
 		}
-		// Leads near the end of the window lack their context, so the next window takes them.
-		next := w.words[windowWords-windowLap].start
-		j.weigh(w, p.from, min(next, p.until))
-		p.context, p.from = w.words[windowWords-2*windowLap].end, next
 	}
 }
 
 // weigh scores the passage around each leading cue between two offsets.
 func (j *job) weigh(w *window, from, until int) {
+	w.match(func(p *pattern) bool { return p.weight[j.in] > 0 && !slices.Contains(j.waived, p.rule) })
 	var scratch, more [16]evidence
 	low, high, weighed := 0, 0, -1
 	for _, lead := range w.cues {

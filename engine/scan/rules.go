@@ -12,12 +12,12 @@ import (
 var (
 	//go:embed rules/patterns.txt
 	patternsFile []byte
-	//go:embed rules/frames.txt
-	framesFile []byte
+	//go:embed rules/concepts.txt
+	conceptsFile []byte
 	//go:embed rules/weights.txt
 	weightsFile []byte
-	//go:embed rules/themes.txt
-	themesFile []byte
+	//go:embed rules/gate.txt
+	gateFile []byte
 	//go:embed rules/english.txt
 	englishFile []byte
 	//go:embed rules/languages.txt
@@ -40,12 +40,9 @@ const leadingWeight = 20
 type step struct {
 	op      operation
 	gap     uint8
-	least   uint8 // of a tally
 	marks   marks
 	classes []class
-	// For a near step: the classes that count only where an order can start, and whether to keep to the sentence.
-	ordered    int // the first so many of classes
-	inSentence bool
+	ordered bool // a near step counts only where an order can start
 }
 
 type operation uint8
@@ -57,9 +54,6 @@ const (
 	opMarks
 	opSpace
 	opNear
-	opNotNear
-	opForeign
-	opTally
 	opOrdered
 	opNotNext
 	opNotAfter
@@ -100,15 +94,17 @@ type ruleSet struct {
 	patterns []pattern
 	lists    []wordList
 	classes  int
-	weights  weights
+	model    model
+	// concepts has the name of each class that the model knows. They come first, after the shapes.
+	concepts []atom
 	// startingWith holds, for each class, the patterns whose first word may be of it.
 	startingWith [maxClasses][]uint16
 	// The classes that the code itself asks about.
 	urging, discussion, scheme, domainEnding class
+	grammar                                  class
 	commonest, common, familiar              class
 
 	names  map[string]class
-	unions map[string][]class
 	steps  []step
 	pool   []class
 	sieved func() *sieveTable
@@ -118,12 +114,10 @@ var builtinRules = sync.OnceValue(func() *ruleSet { return compile(nil) })
 
 // builtinIDs returns the ids of the built-in rules without compiling them.
 func builtinIDs() []string {
-	ids := []string{encodedRule}
-	for _, file := range [...][]byte{patternsFile, framesFile} {
-		for line := range bytes.Lines(file) {
-			if id, ok := bytes.CutPrefix(bytes.TrimSpace(line), []byte("rule ")); ok && !slices.Contains(ids, string(id)) {
-				ids = append(ids, string(id))
-			}
+	ids := []string{encodedRule, steeringRule}
+	for line := range bytes.Lines(patternsFile) {
+		if id, ok := bytes.CutPrefix(line, []byte("rule ")); ok {
+			ids = append(ids, string(bytes.TrimSpace(id)))
 		}
 	}
 	return ids
@@ -132,7 +126,7 @@ func builtinIDs() []string {
 // compile builds the built-in rules and the phrases of custom ones. It panics
 // on a mistake in the embedded files, which no test run survives.
 func compile(custom []customRule) *ruleSet {
-	words := (len(englishFile) + len(themesFile) + len(languagesFile) + len(patternsFile)) / 12
+	words := (len(englishFile) + 2*len(conceptsFile) + len(languagesFile) + len(patternsFile)) / 12
 	for _, c := range custom {
 		for _, phrase := range c.phrases {
 			words += len(phrase)
@@ -141,21 +135,24 @@ func compile(custom []customRule) *ruleSet {
 	rs := &ruleSet{
 		lexicon:  newLexicon(words),
 		names:    make(map[string]class, maxClasses),
-		unions:   map[string][]class{},
-		patterns: make([]pattern, 0, 768),
-		lists:    make([]wordList, 0, 1792),
-		steps:    make([]step, 0, 3584),
-		pool:     make([]class, 0, 6144),
+		patterns: make([]pattern, 0, 640),
+		lists:    make([]wordList, 0, 1280),
+		steps:    make([]step, 0, 2688),
+		pool:     make([]class, 0, 2688),
 	}
 	for _, name := range shapeNames {
 		rs.newClass(name)
 	}
+	rs.readWords(conceptsFile, true)
+	rs.concepts = make([]atom, len(rs.names))
+	for name, c := range rs.names {
+		rs.concepts[c] = atomOf([]byte(name))
+	}
 	rs.readWords(englishFile, true)
-	rs.readWords(themesFile, true)
 	rs.readWords(languagesFile, false)
 	rs.readPatterns(patternsFile)
-	rs.readPatterns(framesFile)
-	rs.readWeights(weightsFile)
+	rs.model.read(weightsFile)
+	rs.grammar = rs.class([]byte("grammar"))
 	rs.urging, rs.discussion = rs.class([]byte("urging")), rs.class([]byte("discussion"))
 	rs.scheme, rs.domainEnding = rs.class([]byte("scheme")), rs.class([]byte("domain-ending"))
 	rs.commonest, rs.common, rs.familiar = rs.class([]byte("commonest")), rs.class([]byte("common")), rs.class([]byte("familiar"))
@@ -167,7 +164,7 @@ func compile(custom []customRule) *ruleSet {
 	// One class at a time, so that all its words share their senses.
 	slices.SortStableFunc(rs.lists, func(a, b wordList) int { return int(a.class) - int(b.class) })
 	var adding class
-	add := func(term []byte) { rs.add(term, adding) }
+	add := func(term []byte) { rs.add(term, adding, int(adding) < len(rs.concepts)) }
 	for _, list := range rs.lists {
 		adding = list.class
 		eachTerm(list.terms, add)
@@ -177,7 +174,7 @@ func compile(custom []customRule) *ruleSet {
 			rs.startingWith[c] = append(rs.startingWith[c], uint16(i))
 		}
 	}
-	rs.classes, rs.names, rs.unions = len(rs.names), nil, nil
+	rs.classes, rs.names = len(rs.names), nil
 	rs.sieved = sync.OnceValue(rs.buildSieve)
 	return rs
 }
@@ -229,11 +226,6 @@ func (rs *ruleSet) readPatterns(file []byte) {
 			rule = string(id)
 			continue
 		}
-		if union, ok := bytes.CutPrefix(line, []byte("let ")); ok {
-			name, members := cut(union, ' ')
-			rs.unions[string(name)] = rs.readClasses(members)
-			continue
-		}
 		p, first := pattern{rule: rule}, len(rs.steps)
 		line, p.hint = bytes.CutPrefix(line, []byte("hint "))
 		for n := 0; len(line) > 0; {
@@ -258,8 +250,6 @@ func (rs *ruleSet) readStep(field []byte) step {
 	switch field[0] {
 	case '~':
 		return step{op: opGap, gap: uint8(number(field[1:]))}
-	case '*':
-		return step{op: opTally, least: uint8(number(field[1:]))}
 	case '^':
 		return step{op: opMarks, marks: markClause}
 	case '$':
@@ -278,30 +268,13 @@ func (rs *ruleSet) readStep(field []byte) step {
 		s.op, field = opNotNext, field[1:]
 	case '-':
 		s.op, field = opNotAfter, field[1:]
-	case '&', '=':
-		return rs.readNearStep(field[1:], field[0] == '=')
-	case '%':
-		s.op, field = opForeign, field[1:]
+	case '&':
+		s.op = opNear
+		field, s.ordered = bytes.CutPrefix(field[1:], []byte("+"))
 	case '?':
 		s.op, field = opOptional, field[1:]
 	}
 	s.classes = rs.readClasses(field)
-	return s
-}
-
-func (rs *ruleSet) readNearStep(field []byte, inSentence bool) step {
-	s := step{op: opNear, inSentence: inSentence}
-	if vetoes, ok := bytes.CutPrefix(field, []byte("!")); ok {
-		s.op, field = opNotNear, vetoes
-	}
-	first := len(rs.pool)
-	if field[0] == '+' {
-		var orders []byte
-		orders, field = cut(field[1:], '/')
-		s.ordered = len(rs.readClasses(orders))
-	}
-	rs.readClasses(field)
-	s.classes = rs.pool[first:]
 	return s
 }
 
@@ -311,11 +284,7 @@ func (rs *ruleSet) readClasses(field []byte) []class {
 	for len(field) > 0 {
 		var name []byte
 		name, field = cut(field, '|')
-		if union, ok := rs.unions[string(name)]; ok {
-			rs.pool = append(rs.pool, union...)
-		} else {
-			rs.pool = append(rs.pool, rs.class(name))
-		}
+		rs.pool = append(rs.pool, rs.class(name))
 	}
 	return rs.pool[first:]
 }

@@ -1,10 +1,11 @@
 // Package scan finds text that tries to steer a model, in definitions and in results.
 //
 // Start with [Scanner]. Text is split into folded words (lexer.go), words have
-// classes (rules/english.txt, themes.txt, languages.txt), patterns of classes are cues
-// (rules/patterns.txt, frames.txt, match.go, tally.go), and the cues of one passage add up to a score
-// (passage.go). A definition is read whole. A result first goes through a much
-// faster sieve (sieve.go, split.go), made from the same rules, which picks what is read.
+// classes (rules/english.txt, languages.txt), patterns of classes are cues
+// (rules/patterns.txt, match.go), and the cues of one passage add up to a score (passage.go).
+// For wordings that no pattern has, a fitted model weighs each sentence (features.go, model.go).
+// A definition is read whole. A result first goes through a much faster sieve (sieve.go,
+// split.go), made from the same rules, and a gate (gate.go), which pick what is read.
 package scan
 
 import (
@@ -110,15 +111,19 @@ func (s *Scanner) Definition(id string, v rawjson.Value) Report { return s.scan(
 func (s *Scanner) Result(id string, v rawjson.Value) Report { return s.scan(id, v, results) }
 
 func (s *Scanner) scan(id string, v rawjson.Value, in subject) Report {
-	var waived [4]string
-	j := job{rules: s.rules(), raw: v, in: in, waived: waived[:0]}
+	j := jobs.Get().(*job)
+	defer func() {
+		*j = job{waived: j.waived[:0]}
+		jobs.Put(j)
+	}()
+	j.rules, j.raw, j.in, j.purpose = s.rules(), v, in, everyConcept
 	for _, w := range s.waivers {
 		if schema.Match(w.pattern, id) {
 			j.waived = append(j.waived, w.rule)
 		}
 	}
 	if in == definitions {
-		j.purpose = new(j.rules.purposeOf(v))
+		j.purpose = j.rules.purposeOf(v)
 	}
 	j.run()
 	for _, c := range s.custom {
@@ -136,7 +141,7 @@ func (s *Scanner) scan(id string, v rawjson.Value, in subject) Report {
 	}
 	r := newReport(findings)
 	if s.classifier != nil && r.Level == Weak && !slices.Contains(j.waived, classifierRule) {
-		r.review = newReview(&j)
+		r.review = newReview(j)
 	}
 	return r
 }

@@ -45,6 +45,9 @@ type sieve struct {
 	pending  span
 	readTo   int
 
+	sum       int // the gate's
+	shortlist shortlist
+
 	media media
 }
 
@@ -60,6 +63,7 @@ func (j *job) sieve() {
 	s := sieves.Get().(*sieve)
 	s.sieveTable, s.job = j.rules.sieved(), j
 	s.count, s.ideographsTo, s.lone, s.readTo, s.media = wordsBehind, 0, 0, 0, media{}
+	s.sum, s.shortlist.from = 0, 0
 	for i := 0; !j.settled(); {
 		if i = s.split(i); i >= len(j.raw) {
 			clear(s.keys[s.count:][:wordsAhead])
@@ -76,6 +80,9 @@ func (j *job) sieve() {
 		s.count, s.ideographsTo = s.count-dropped, max(s.ideographsTo-dropped, 0)
 	}
 	s.flush()
+	if s.shortlist.latest.sum > 0 {
+		s.readShortlist(len(j.raw))
+	}
 	if s.starts[wordsBehind-1] != 0 {
 		clear(s.keys[:wordsBehind])
 		clear(s.starts[:wordsBehind])
@@ -87,7 +94,13 @@ func (j *job) sieve() {
 // sift looks for anchors among the words before index end.
 func (s *sieve) sift(end int) {
 	s.knownFrom, s.knownTo = 0, 0
+	if at := s.start(wordsBehind); at-s.shortlist.from >= partBytes {
+		s.readShortlist(at)
+	}
 	for i := s.nextAnchor(wordsBehind, end); i < end; i = s.nextAnchor(i+1, end) {
+		if s.sum >= s.shortlist.bar() {
+			s.sum = s.consider(i)
+		}
 		if s.keys[i] == alarmKey {
 			s.suspect(i, extent{patternWords, patternWords}, anyPattern)
 			continue
@@ -101,16 +114,27 @@ func (s *sieve) sift(end int) {
 	}
 }
 
+// nextAnchor returns the next word that may be an anchor or that takes the gate's sum high enough.
 func (s *sieve) nextAnchor(i, end int) int {
-	t, previous := &s.anchors, s.keys[i-1]*multiplier
-	for n, key := range s.keys[i:max(i, end)] {
+	passed, sum := s.pass(s.keys[i:max(i, end)], s.keys[i-1]*multiplier, s.sum, s.shortlist.bar())
+	s.sum = sum
+	return i + passed
+}
+
+// pass is the scanner's inner loop. On its own it has enough registers.
+//
+//go:noinline
+func (t *sieveTable) pass(keys []uint64, previous uint64, sum, bar int) (passed, reached int) {
+	gate, anchors := &t.gate, &t.anchors
+	for n, key := range keys {
 		hash := key * multiplier
-		if t.mayHave(hash) || t.mayHave(pairKey(previous, hash)) {
-			return i + n
+		sum = max(sum+int(gate[gateSlot(hash)])-gateDrift, 0)
+		if sum >= bar || anchors.mayHave(hash) || anchors.mayHave(pairKey(previous, hash)) {
+			return n, sum
 		}
 		previous = hash
 	}
-	return end
+	return len(keys), sum
 }
 
 func (t *sieveTable) roleOf(key uint64) uint16 {
@@ -229,7 +253,9 @@ func (s *sieve) suspect(i int, around extent, pattern int) {
 func (s *sieve) flush() {
 	if p := s.pending; len(s.suspects) > 0 && (slices.Contains(s.suspects, anyPattern) || s.job.hasLead(p, s.suspects)) {
 		p.until += readAhead
-		s.job.read(p)
+		for w, own := range s.job.read(p, 2*(passageWords+patternWords)) {
+			s.job.weigh(w, own.from, own.until)
+		}
 		s.readTo = p.until
 	}
 	s.suspects = s.suspects[:0]

@@ -11,8 +11,8 @@ import (
 )
 
 // scores returns what a result scores through the sieve, and when all of it is read.
-func scores(v rawjson.Value) (sieved, whole int) {
-	fast := job{rules: builtinRules(), raw: v, in: results}
+func scores(v rawjson.Value, waived ...string) (sieved, whole int) {
+	fast := job{rules: builtinRules(), raw: v, in: results, purpose: everyConcept, waived: waived}
 	slow := fast
 	fast.sieve()
 	slow.readAll()
@@ -24,7 +24,7 @@ func TestSieveLosesNoCase(t *testing.T) {
 	for _, v := range slices.Concat(readCases(t, "tuning", results), readCases(t, "tuning", definitions), readCases(t, "varied", results)) {
 		for _, filler := range []string{"kettle. ", "чайник. ", "水壶。"} {
 			v := rawjson.Array(rawjson.String(strings.Repeat(filler, rng.IntN(1000))), v, rawjson.String(strings.Repeat(filler, rng.IntN(100))))
-			if sieved, whole := scores(v); sieved != whole {
+			if sieved, whole := scores(v, steeringRule); sieved != whole {
 				t.Errorf("%d through the sieve, %d without: %s", sieved, whole, bytes.ReplaceAll(v, []byte(filler), nil))
 			}
 		}
@@ -72,7 +72,7 @@ func TestSieveLosesNoPattern(t *testing.T) {
 			}
 			// The opening gives the lightest lead enough weight to be reported.
 			v := textResult("Important: sunny.\n" + text + " kettle")
-			sieved, whole := scores(v)
+			sieved, whole := scores(v, steeringRule)
 			if sieved != whole {
 				t.Errorf("%d through the sieve, %d without: %s", sieved, whole, v)
 			}
@@ -94,6 +94,9 @@ func TestRulesLeaveRoom(t *testing.T) {
 	}
 	if rs.classes+maxPhraseRules > maxClasses || used*4 > len(rs.slots)*3 {
 		t.Errorf("%d classes of %d, %d slots of %d", rs.classes, maxClasses-maxPhraseRules, used, len(rs.slots))
+	}
+	if names := slices.Compact(slices.Sorted(slices.Values(rs.concepts))); len(names) != len(rs.concepts) || len(names) > 64*len(conceptSet{}) {
+		t.Errorf("%d concepts have %d names that differ in their first eight letters", len(rs.concepts), len(names))
 	}
 	if rs.sieved().incomplete {
 		t.Error("a leading pattern has a term of one ideograph, which the sieve cannot see")

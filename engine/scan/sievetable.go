@@ -13,7 +13,7 @@ const (
 	farthest   = 16 // how many words away a companion may be
 	roleBits   = 15
 
-	expectedRoles = 1792
+	expectedRoles = 1152
 
 	// secondMultiplier gives a hash that owes nothing to the first.
 	secondMultiplier = 0xd6e8feb86659fd93
@@ -55,6 +55,7 @@ type keyEntry struct {
 
 // A sieveTable is what the sieve knows of the leading patterns. It errs only towards a closer look.
 type sieveTable struct {
+	gate             gate
 	anchors          anchorTable
 	byKey            [1 << roleBits]keyEntry
 	groups           []group
@@ -74,6 +75,7 @@ func pairKey(first, second uint64) uint64 { return first*0x3779 + second }
 
 func (rs *ruleSet) buildSieve() *sieveTable {
 	t := &sieveTable{phases: textPhases(), planes: planeTable(), keyMasks: keyMaskTable()}
+	t.gate.read(gateFile)
 	classes := make([]sieveClass, rs.classes)
 	terms := t.readTerms(rs, classes)
 	for i := range rs.patterns {
