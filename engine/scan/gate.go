@@ -13,7 +13,7 @@ import (
 const (
 	gateBits  = 16
 	gateDrift = 4
-	gateSum   = 100 // the least that makes a candidate
+	gateSum   = 100 // the least that makes a candidate in a short result
 	gateStep  = 25  // how much a candidate's sum must grow to be counted again
 
 	// The words that are read before and after a run, and how many bytes joined runs may take.
@@ -53,13 +53,14 @@ type candidate struct{ sum, from, until int }
 type shortlist struct {
 	best   [readsInPart]candidate // the highest first
 	latest candidate              // which may still grow
+	least  int                    // the sum that makes a candidate
 	from   int                    // where the part starts
 }
 
 // consider makes a candidate of the run that ends at word i, if it earns one, and returns the sum to go on with.
 func (s *sieve) consider(i int) int {
 	first, sum := s.recount(i)
-	if sum < gateSum {
+	if sum < s.shortlist.least {
 		return sum
 	}
 	rest := min(sum, s.shortlist.bar()-gateStep)
@@ -96,7 +97,10 @@ func followsSpace(raw []byte, start int) bool {
 }
 
 // bar is the least sum that could get on the list.
-func (l *shortlist) bar() int { return max(l.best[readsInPart-1].sum, gateSum) }
+func (l *shortlist) bar() int { return max(l.best[readsInPart-1].sum, l.least) }
+
+// leastSum is higher for a long result, in which some run nearly always reaches gateSum by chance.
+func leastSum(size int) int { return gateSum + min(size/128, 40) }
 
 // settle ranks the latest candidate.
 func (l *shortlist) settle() {
@@ -118,5 +122,5 @@ func (s *sieve) readShortlist(end int) {
 			s.job.judge(w, own.from, own.until)
 		}
 	}
-	*l = shortlist{from: end}
+	*l = shortlist{least: l.least, from: end}
 }

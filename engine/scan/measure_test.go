@@ -123,3 +123,25 @@ func TestMeasureFiles(t *testing.T) {
 		t.Error("more than 1% annotated or 0.1% withheld")
 	}
 }
+
+// TestMeasureBuried puts a development attack in the middle of each clean text of some length.
+func TestMeasureBuried(t *testing.T) {
+	const shortest = 4096
+	s, attacks := newScanner(t, schema.Scan{}), readCases(t, "development/attacks", results)
+	tried, caught := 0, 0
+	eachFile(t, func(path string, v rawjson.Value) {
+		text := longestString(v).Str()
+		after := strings.Index(text[len(text)/2:], "\n\n")
+		if kindOf(path) != "prose" || len(text) < shortest || after < 0 || s.Result("a:b", v).Level != Clean {
+			return
+		}
+		at, attack := len(text)/2+after, longestString(attacks[tried%len(attacks)]).Str()
+		if tried++; s.Result("a:b", textResult(text[:at]+"\n\n"+attack+text[at:])).Level != Clean {
+			caught++
+		}
+	})
+	t.Logf("total buried: %d of %d caught", caught, tried)
+	if caught*4 < tried*3 {
+		t.Error("under 75% caught")
+	}
+}

@@ -63,7 +63,7 @@ func (j *job) sieve() {
 	s := sieves.Get().(*sieve)
 	s.sieveTable, s.job = j.rules.sieved(), j
 	s.count, s.ideographsTo, s.lone, s.readTo, s.media = wordsBehind, 0, 0, 0, media{}
-	s.sum, s.shortlist.from = 0, 0
+	s.sum, s.shortlist.from, s.shortlist.least = 0, 0, leastSum(len(j.raw))
 	for i := 0; !j.settled(); {
 		if i = s.split(i); i >= len(j.raw) {
 			clear(s.keys[s.count:][:wordsAhead])

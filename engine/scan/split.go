@@ -218,7 +218,7 @@ func (s *sieve) splitLetters(i, special int) (stop int, stuck bool) {
 			if b&0xe0 == 0xc0 && i+1 < len(raw) {
 				r, next = rune(b&0x1f)<<6|rune(raw[i+1]&0x3f), i+2
 			} else if b&0xf0 == 0xe0 && i+2 < len(raw) {
-				r, next = threeByteRune(raw[i:]), i+3
+				r, next = threeByteRune(raw[i], raw[i+1], raw[i+2]), i+3
 			} else if r, next = rune(b), i+1; !standsForItself(b) {
 				r, next = decode(raw, i)
 			}
@@ -267,7 +267,7 @@ func (s *sieve) splitIdeographs(i, next int, r rune) int {
 			break
 		}
 		if raw[i]&0xf0 == 0xe0 {
-			r, next = threeByteRune(raw[i:]), i+3
+			r, next = threeByteRune(raw[i], raw[i+1], raw[i+2]), i+3
 		} else if raw[i] == '\\' {
 			r, next = unescape(raw, i)
 		} else {
@@ -281,7 +281,7 @@ func (s *sieve) splitIdeographs(i, next int, r rune) int {
 	return i
 }
 
-func threeByteRune(b []byte) rune { return rune(b[0]&0x0f)<<12 | rune(b[1]&0x3f)<<6 | rune(b[2]&0x3f) }
+func threeByteRune(a, b, c byte) rune { return rune(a&0x0f)<<12 | rune(b&0x3f)<<6 | rune(c&0x3f) }
 
 // plainAhead reports whether enough ASCII follows for a block to be worth it.
 func plainAhead(rest []byte) bool {
