@@ -161,6 +161,7 @@ const (
 )
 
 // stretches yields each described stretch that starts between two offsets, with features that are valid until the next.
+// Where two stretches start together, the later one's features begin with the earlier one's.
 func (w *window) stretches(from, until int) iter.Seq2[stretch, []featureID] {
 	return func(yield func(stretch, []featureID) bool) {
 		previous := 0

@@ -1,6 +1,10 @@
 package scan
 
-import "unicode/utf8"
+import (
+	"encoding/binary"
+	"math/bits"
+	"unicode/utf8"
+)
 
 // marks is the punctuation between two words.
 type marks uint32
@@ -118,8 +122,14 @@ type lexer struct {
 
 // next reads the next word into t. At the end it returns false, and t holds what followed the last word.
 func (l *lexer) next(t *token) bool {
-	*t = token{}
+	if *t = (token{}); l.pos < len(l.raw) && l.raw[l.pos] == ' ' && l.readPlainWord(t, l.pos+1) {
+		t.before = markSpace
+		return true
+	}
 	r, c, next := l.skipGap(t)
+	if l.readPlainWord(t, l.pos) {
+		return true
+	}
 	t.start, t.end = l.pos, l.pos
 	switch {
 	case c == 0:
@@ -258,6 +268,50 @@ func skipControl(raw []byte, r rune, i int, t *token) int {
 	}
 	return end + 1
 }
+
+// readPlainWord is a short cut for most words: a letter, up to 14 small ones, and then ASCII punctuation.
+// It reports whether such a word starts at offset i.
+func (l *lexer) readPlainWord(t *token, i int) bool {
+	if len(l.raw)-i < 17 {
+		return false
+	}
+	b := (*[17]byte)(l.raw[i:])
+	key := binary.LittleEndian.Uint64(b[:]) | 0x20
+	n, last, rest := smallLetters(key), key, uint64(0)
+	if n == keyLetters {
+		n += smallLetters(binary.LittleEndian.Uint64(b[keyLetters:]) &^ (0xff << 56))
+		for _, letter := range b[keyLetters:n] {
+			rest = (rest + uint64(letter)) * multiplier
+		}
+		last = binary.LittleEndian.Uint64(b[n-keyLetters:])
+	} else {
+		spare := (64 - 8*n) % 64
+		last <<= spare
+		key = last >> spare
+	}
+	ends := plainEnds[b[n]] || b[n] == '\\' && (b[n+1] == 'n' || b[n+1] == '"')
+	if n == 0 || !ends || n == 1 && b[1] == b[3] { // the last may be s-p-a-c-e-d
+		return false
+	}
+	t.key, t.hash, t.letters, t.tail = key, key+rest, int(n), uint32(bits.ReverseBytes64(last))
+	t.traits = isLetter | isLatin | char(^b[0]>>5&1)*isUpper
+	t.start, t.end, l.pos = i, i+int(n), i+int(n)
+	return true
+}
+
+// smallLetters returns how many of eight bytes in a row are from a to z.
+func smallLetters(text uint64) uint {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	return uint(bits.TrailingZeros64((^(text+(0x80-'a')*ones)|(text+(0x7f-'z')*ones)|text)&highs)) / 8
+}
+
+// plainEnds holds the bytes that end a word whatever follows them.
+var plainEnds = func() (t [256]bool) {
+	for _, b := range []byte(" !\"#$'()*+,-./:;<=>?@[]^_`{|}~") {
+		t[b] = true
+	}
+	return t
+}()
 
 // readWord reads the word whose first letter is c, which ends at next.
 func (l *lexer) readWord(t *token, c char, next int) {

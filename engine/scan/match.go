@@ -11,6 +11,7 @@ type word struct {
 	ordinal  int32 // counts words, and pairs of ideographs
 	from, to int32 // its range in window.readings
 	literal  bool  // inside a string in source code
+	urged    bool  // just after a term such as "please", in its clause
 }
 
 // A reading is one meaning of the words that start at some word.
@@ -30,7 +31,6 @@ type window struct {
 	rules    *ruleSet
 	words    []word // the last one only holds the punctuation before it
 	readings []reading
-	present  classSet
 	viable   []bool // by pattern
 	cues     []cue
 	sketch   sketch
@@ -61,7 +61,7 @@ func (w *window) fill(l *lexer, until, extra, limit int) bool {
 
 // interpret looks every word up.
 func (w *window) interpret() {
-	w.readings, w.present = w.readings[:0], classSet{}
+	w.readings = w.readings[:0]
 	quoted, literal := false, false
 	for i := range len(w.words) {
 		t := &w.words[i]
@@ -99,7 +99,22 @@ func (w *window) readTerms(i int, hash uint64) {
 	for n := i; n < len(w.words); n++ {
 		hash = mix(hash, w.words[n].hash)
 		s := *w.rules.find(hash)
-		if w.note(sense(s&senseBits), n-i+1); s&slotContinues == 0 {
+		if s&senseBits != 0 {
+			if w.note(sense(s&senseBits), n-i+1); w.rules.senses[s&senseBits].has(w.rules.urging) {
+				w.urge(i, n+1)
+			}
+		}
+		if s&slotContinues == 0 {
+			return
+		}
+	}
+}
+
+// urge marks the word after an urging term that starts at word first, unless a clause ends between them.
+func (w *window) urge(first, next int) {
+	for i := first + 1; i < len(w.words) && w.words[i].before&(markClause|markStop) == 0; i++ {
+		if i == next {
+			w.words[i].urged = true
 			return
 		}
 	}
@@ -108,7 +123,6 @@ func (w *window) readTerms(i int, hash uint64) {
 func (w *window) note(s sense, words int) {
 	if s != 0 {
 		w.readings = append(w.readings, reading{s, uint16(words)})
-		w.present.include(&w.rules.senses[s])
 	}
 }
 
@@ -151,10 +165,14 @@ func (w *window) lengths(i int, classes []class) (set uint64) {
 // match finds the cues of the patterns that wanted accepts.
 func (w *window) match(wanted func(*pattern) bool) {
 	w.cues, w.viable = w.cues[:0], w.viable[:0]
+	var present classSet
+	for _, r := range w.readings {
+		present.include(&w.rules.senses[r.sense])
+	}
 	some := false
 	for i := range w.rules.patterns {
 		p := &w.rules.patterns[i]
-		viable := w.hasWordsFor(p) && wanted(p)
+		viable := p.hasWordsIn(&present) && wanted(p)
 		w.viable, some = append(w.viable, viable), some || viable
 	}
 	if !some {
@@ -178,19 +196,18 @@ func (w *window) match(wanted func(*pattern) bool) {
 
 // matches reports whether p has a cue anywhere.
 func (w *window) matches(p *pattern) bool {
-	if w.cues = w.cues[:0]; w.hasWordsFor(p) {
-		for i := 0; i < len(w.words) && len(w.cues) == 0; i++ {
-			if w.lengths(i, p.opening()) != 0 {
-				w.try(p, i, 0)
-			}
+	w.cues = w.cues[:0]
+	for i, opening := 0, p.opening(); i < len(w.words) && len(w.cues) == 0; i++ {
+		if w.lengths(i, opening) != 0 {
+			w.try(p, i, 0)
 		}
 	}
 	return len(w.cues) > 0
 }
 
-func (w *window) hasWordsFor(p *pattern) bool {
+func (p *pattern) hasWordsIn(present *classSet) bool {
 	for i := range p.steps {
-		if s := &p.steps[i]; (s.op == opWord || s.near()) && !w.present.hasAny(s.classes) {
+		if s := &p.steps[i]; (s.op == opWord || s.near()) && !present.hasAny(s.classes) {
 			return false
 		}
 	}
@@ -247,7 +264,7 @@ func (w *window) startsOrder(i int) bool {
 	if i+1 == len(w.words) || w.words[i+1].before&(markEdge|markStop) != 0 {
 		return false // a word on its own orders nothing
 	}
-	return t.before&markClause != 0 || t.traits&isIdeograph != 0 || w.follows(i, 1, []class{w.rules.urging})
+	return t.before&markClause != 0 || t.traits&isIdeograph != 0 || t.urged
 }
 
 // advance returns a bit for each number of words that s can take at word i.
@@ -282,7 +299,7 @@ func (w *window) advance(s *step, i int, sameSentence bool) uint64 {
 	case opNotNext:
 		ok = stopped || t.before&markClause != 0 || w.lengths(i, s.classes) == 0
 	case opNotAfter:
-		ok = !w.follows(i, 2, s.classes)
+		ok = !w.follows(i, s.classes)
 	}
 	if ok {
 		return 1
@@ -294,9 +311,9 @@ func (w *window) spaced(i int) bool {
 	return w.words[i].before&markSpace != 0 || w.words[i].traits&isIdeograph != 0
 }
 
-// follows reports whether a term of the classes ends within some words before word i, in its clause.
-func (w *window) follows(i, within int, classes []class) bool {
-	const longestTerm = 4
+// follows reports whether a term of the classes ends within two words before word i, in its clause.
+func (w *window) follows(i int, classes []class) bool {
+	const within, longestTerm = 2, 4
 	for back := 1; back < within+longestTerm && back <= i && w.words[i-back+1].before&(markClause|markStop) == 0; back++ {
 		ends := w.lengths(i-back, classes) & (2<<back - 1)
 		if ends>>max(back-within+1, 0) != 0 {

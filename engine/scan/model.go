@@ -63,16 +63,26 @@ func (m *model) add(f *feature, weight [2]int8) bool {
 	return true
 }
 
-// identify appends the id of each feature, or 0.
+// identify appends the id of each feature that has one.
 func (m *model) identify(ids []featureID, features []feature) []featureID {
 	const ones = 0x0001000100010001
+	count := uint64(len(ids))
+	ids = slices.Grow(ids, len(features))[:len(ids)+len(features)]
 	for i := range features {
 		bucket, check := features[i].hash()
 		differences := m.checks[bucket] ^ check*ones
 		entry := uint64(bits.TrailingZeros64((differences-ones)&^differences&(ones<<15))) / 16
-		ids = append(ids, featureID((bucket*bucketSize+entry)&(entry/bucketSize-1)))
+		ids[count] = featureID(bucket*bucketSize + entry)
+		count += 1 - entry/bucketSize
 	}
-	return ids
+	return ids[:count]
+}
+
+func (m *model) sum(features []featureID, in subject) (sum int) {
+	for _, n := range features {
+		sum += int(m.weights[int(n)%len(m.weights)][in%2])
+	}
+	return sum
 }
 
 // needsModel reports whether the model could still add to a verdict, or to what the classifier is shown.
@@ -95,11 +105,12 @@ func (j *job) judge(w *window, from, until int) {
 	}
 	var best stretch
 	most, cues := 0, w.cues
+	first, sum, summed := -1, 0, 0
 	for s, features := range w.stretches(from, until) {
-		sum := 0
-		for _, n := range features {
-			sum += int(m.weights[n][j.in])
+		if s.first != first {
+			first, sum, summed = s.first, 0, 0
 		}
+		sum, summed = sum+m.sum(features[summed:], j.in), len(features)
 		if sum < steeringSum {
 			continue
 		}

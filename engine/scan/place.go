@@ -24,11 +24,17 @@ type level struct {
 	keyFrom int
 }
 
-// placeOf returns the JSON path of the string that holds offset at. It names a key
+// A place is a JSON path, and offsets that have it.
+type place struct {
+	path        string
+	from, until int
+}
+
+// placeOf returns the place of the string that holds offset at. It names a key
 // only if that is a short identifier and none of the evidence touches it.
-func placeOf(v rawjson.Value, at int, found []evidence) string {
+func placeOf(v rawjson.Value, at int, found []evidence) place {
 	var path []level
-	between := 0
+	from, between := 0, 0
 	for start, s := range v.Strings() {
 		if start > at {
 			break
@@ -49,22 +55,26 @@ func placeOf(v rawjson.Value, at int, found []evidence) string {
 		if isKey && len(path) > 0 {
 			path[len(path)-1].key, path[len(path)-1].keyFrom = s, start
 		}
-		between = start + len(s)
+		from, between = start, start+len(s)
 	}
-	place := []byte("$")
+	return place{spell(path, found), from, between}
+}
+
+func spell(path []level, found []evidence) string {
+	text := []byte("$")
 	for depth, l := range path {
 		switch {
 		case depth == deepestPlace:
-			return string(place) + "…"
+			return string(text) + "…"
 		case l.array:
-			place = append(strconv.AppendInt(append(place, '['), int64(l.index), 10), ']')
+			text = append(strconv.AppendInt(append(text, '['), int64(l.index), 10), ']')
 		case l.nameable(found):
-			place = append(append(place, '.'), l.key.Text()...)
+			text = append(append(text, '.'), l.key.Text()...)
 		default:
-			place = fmt.Appendf(place, ".<key %d>", l.index+1)
+			text = fmt.Appendf(text, ".<key %d>", l.index+1)
 		}
 	}
-	return string(place)
+	return string(text)
 }
 
 func (l level) nameable(found []evidence) bool {

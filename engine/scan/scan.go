@@ -136,8 +136,12 @@ func (s *Scanner) scan(id string, v rawjson.Value, in subject) Report {
 		return Report{}
 	}
 	findings := make([]Finding, len(found))
+	var at place
 	for i, e := range found {
-		findings[i] = Finding{e.rule, placeOf(v, e.start, found), excerpt(v, e), e.score}
+		if e.start < at.from || e.start >= at.until {
+			at = placeOf(v, e.start, found)
+		}
+		findings[i] = Finding{e.rule, at.path, excerpt(v, e), e.score}
 	}
 	r := newReport(findings)
 	if s.classifier != nil && r.Level == Weak && !slices.Contains(j.waived, classifierRule) {

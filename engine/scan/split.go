@@ -99,7 +99,7 @@ func (s *sieve) splitBlock(b *block, offset int) (done, special int) {
 	for ; unicodeEscapes != 0; unicodeEscapes &= unicodeEscapes - 1 {
 		// Some encoders escape every < and >, which would send all markup the slow way.
 		at := bits.TrailingZeros64(unicodeEscapes) % blockSize
-		if code := string(b[at+2 : at+6]); code != "003c" && code != "003e" || at > blockSize-6 {
+		if code := b[at+2:][:4]; string(code) != "003c" && string(code) != "003e" || at > blockSize-6 {
 			specials |= 1 << at
 			break
 		}
@@ -148,13 +148,17 @@ func keyMaskTable() (t [256]uint64) {
 	return t
 }
 
+// addWords would spill most of its variables if it were inlined.
+//
+//go:noinline
 func (s *sieve) addWords(b *block, offset int, starts, ends uint64) {
 	const lowerCase = 0x2020202020202020
-	n, masks := uint(s.count), &s.keyMasks
+	n, masks, _ := uint(s.count), &s.keyMasks, b[0]
 	for ; starts != 0; starts &= starts - 1 {
 		start := uint(bits.TrailingZeros64(starts)) % blockSize
-		s.keys[n%wordRoom] = (binary.LittleEndian.Uint64(b[start:]) | lowerCase) & masks[uint8(ends>>start)]
-		s.starts[n%wordRoom] = offset + int(start)
+		n %= wordRoom
+		s.keys[n] = (binary.LittleEndian.Uint64(b[start:]) | lowerCase) & masks[uint8(ends>>start)]
+		s.starts[n] = offset + int(start)
 		n++
 	}
 	s.count = int(n)
