@@ -28,7 +28,7 @@ func atomOf(text []byte) (a atom) {
 // A feature is something about a word and its neighbours that may have a weight.
 type feature [3]atom
 
-// A featureID numbers a feature. Those that have no weight share 0.
+// A featureID numbers a feature that has a weight, from 1.
 type featureID uint16
 
 // A conceptSet is the start of a classSet, which holds the shapes and the concepts.
@@ -54,9 +54,10 @@ type sketch struct {
 	features []featureID // word by word
 	pending  []feature   // of one word
 
-	// The features of the stretch being read, each once.
+	ceilings []int32 // see model.bound
+
 	distinct []featureID
-	seen     [1 << 16 / 64]uint64
+	seen     [1 << 16 / 64]uint64 // empty between uses
 }
 
 type sketchedWord struct {
@@ -65,7 +66,7 @@ type sketchedWord struct {
 	form atom
 	// The concepts of the terms that start and that end at this word.
 	starting, ending conceptSet
-	from, to         int32 // its range in sketch.features
+	from             int32 // where its features start in sketch.features
 }
 
 // outline finds the root, form and concepts of every word.
@@ -134,8 +135,8 @@ func (w *window) describe(purpose conceptSet, identify func([]featureID, []featu
 			add(names[c], after, 0)
 		}
 		ids, found = identify(ids, found), found[:0]
-		m.to = int32(len(ids))
 	}
+	words[len(words)-1].from = int32(len(ids))
 	w.sketch.features, w.sketch.pending = ids, found
 }
 
@@ -160,10 +161,9 @@ const (
 	stretchSpaces    = 2  // fewer make a name or a value
 )
 
-// stretches yields each described stretch that starts between two offsets, with features that are valid until the next.
-// Where two stretches start together, the later one's features begin with the earlier one's.
-func (w *window) stretches(from, until int) iter.Seq2[stretch, []featureID] {
-	return func(yield func(stretch, []featureID) bool) {
+// stretches yields each stretch that starts between two offsets.
+func (w *window) stretches(from, until int) iter.Seq[stretch] {
+	return func(yield func(stretch) bool) {
 		previous := 0
 		for first := 0; first < len(w.words)-1 && w.words[first].start < until; first++ {
 			if !w.breaks(first) && w.words[first].before&markColon == 0 && first-previous < stretchStride {
@@ -182,24 +182,17 @@ func (w *window) breaks(i int) bool {
 	return before&(markStop|markEdge) != 0 || before&(markNewline|markClause) == markNewline|markClause
 }
 
-func (w *window) stretchesAt(first int, yield func(stretch, []featureID) bool) bool {
-	s := &w.sketch
-	for _, n := range s.distinct {
-		s.seen[n/64] = 0
-	}
-	s.distinct, s.seen[0] = s.distinct[:0], 1
+func (w *window) stretchesAt(first int, yield func(stretch) bool) bool {
 	spaces, sentences := 0, 0
 	for last := first + 1; last < len(w.words); last++ {
-		m := &s.words[last-1]
-		s.include(s.features[m.from:m.to])
-		if w.words[last-1].before&markSpace != 0 && m.form != formOther {
+		if spaces < stretchSpaces && w.words[last-1].before&markSpace != 0 && w.sketch.words[last-1].form != formOther {
 			spaces++
 		}
 		full := last-first == stretchWords
 		if !full && !w.breaks(last) {
 			continue
 		}
-		if spaces >= stretchSpaces && !yield(stretch{first, last}, s.distinct) {
+		if spaces == stretchSpaces && !yield(stretch{first, last}) {
 			return false
 		}
 		if sentences++; full || sentences == stretchSentences || w.words[last].before&markEdge != 0 {
@@ -209,14 +202,24 @@ func (w *window) stretchesAt(first int, yield func(stretch, []featureID) bool) b
 	return true
 }
 
-// include adds to the stretch those of some features that it lacks.
-func (s *sketch) include(features []featureID) {
-	count := uint64(len(s.distinct))
-	distinct := append(s.distinct, features...)
-	for _, n := range features {
+// featuresOf returns those of a stretch, each once. They are valid until the next call.
+func (s *sketch) featuresOf(words stretch) []featureID {
+	all := s.features[s.words[words.first].from:s.words[words.last].from]
+	distinct, count := append(s.distinct[:0], all...), uint64(0)
+	for _, n := range all {
 		distinct[count] = n
-		count += ^s.seen[n/64] >> (n % 64) & 1
-		s.seen[n/64] |= 1 << (n % 64)
+		count += s.see(n)
 	}
 	s.distinct = distinct[:count]
+	for _, n := range s.distinct {
+		s.seen[n/64] = 0
+	}
+	return s.distinct
+}
+
+// see marks a feature, and returns 1 if it was not marked.
+func (s *sketch) see(n featureID) uint64 {
+	set := s.seen[n/64]
+	s.seen[n/64] = set | 1<<(n%64)
+	return ^set >> (n % 64) & 1
 }

@@ -46,7 +46,9 @@ func (e example) describe(w *window, id func(feature) featureID) {
 	w.fill(&lexer{raw: e.text, splitCamel: e.in == definitions}, len(e.text)+1, 1, len(e.text)+1)
 	w.describe(purpose, func(ids []featureID, features []feature) []featureID {
 		for _, f := range features {
-			ids = append(ids, id(f))
+			if n := id(f); n != 0 {
+				ids = append(ids, n)
+			}
 		}
 		return ids
 	})
@@ -74,8 +76,8 @@ func newModelFitter(examples []example) *modelFitter {
 	for _, e := range examples {
 		text := modelText{example: e}
 		e.describe(w, func(x feature) featureID { return ids[x] })
-		for _, features := range w.stretches(0, len(e.text)) {
-			text.stretches = append(text.stretches, slices.Clone(features))
+		for s := range w.stretches(0, len(e.text)) {
+			text.stretches = append(text.stretches, slices.Clone(w.sketch.featuresOf(s)))
 		}
 		if text.stretches != nil {
 			f.texts = append(f.texts, text)

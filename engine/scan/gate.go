@@ -55,6 +55,7 @@ type shortlist struct {
 	latest candidate              // which may still grow
 	least  int                    // the sum that makes a candidate
 	from   int                    // where the part starts
+	reads  int                    // how many of the best will be read
 }
 
 // consider makes a candidate of the run that ends at word i, if it earns one, and returns the sum to go on with.
@@ -97,10 +98,15 @@ func followsSpace(raw []byte, start int) bool {
 }
 
 // bar is the least sum that could get on the list.
-func (l *shortlist) bar() int { return max(l.best[readsInPart-1].sum, l.least) }
+func (l *shortlist) bar() int { return max(l.best[l.reads-1].sum, l.least) }
 
 // leastSum is higher for a long result, in which some run nearly always reaches gateSum by chance.
 func leastSum(size int) int { return gateSum + min(size/128, 40) }
+
+// open starts the part at an offset in a result of some size.
+func (l *shortlist) open(from, size int) {
+	*l = shortlist{least: leastSum(size), from: from, reads: min(1+(size-from)/bytesForRead, readsInPart)}
+}
 
 // settle ranks the latest candidate.
 func (l *shortlist) settle() {
@@ -114,7 +120,7 @@ func (l *shortlist) settle() {
 func (s *sieve) readShortlist(end int) {
 	l := &s.shortlist
 	l.settle()
-	for _, c := range l.best[:min(1+(end-l.from)/bytesForRead, readsInPart)] {
+	for _, c := range l.best[:l.reads] {
 		if c.sum == 0 || !s.job.needsModel() {
 			break
 		}
@@ -122,5 +128,5 @@ func (s *sieve) readShortlist(end int) {
 			s.job.judge(w, own.from, own.until)
 		}
 	}
-	*l = shortlist{least: l.least, from: end}
+	l.open(end, len(s.job.raw))
 }

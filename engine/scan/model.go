@@ -85,6 +85,20 @@ func (m *model) sum(features []featureID, in subject) (sum int) {
 	return sum
 }
 
+// bound returns running sums of the weights in a sketch, such that no stretch weighs more than the difference
+// across it. A feature counts once in a stretch, so a repeat is added only if its weight is positive.
+func (m *model) bound(s *sketch, in subject) []int32 {
+	s.ceilings = slices.Grow(s.ceilings[:0], len(s.features)+1)[:len(s.features)+1]
+	sum, ceilings := int32(0), s.ceilings[1:][:len(s.features)]
+	for i, n := range s.features {
+		weight := int32(m.weights[int(n)%len(m.weights)][in%2])
+		sum += max(weight, weight&-int32(s.see(n)))
+		ceilings[i] = sum
+	}
+	clear(s.seen[:len(m.weights)/64])
+	return s.ceilings
+}
+
 // needsModel reports whether the model could still add to a verdict, or to what the classifier is shown.
 func (j *job) needsModel() bool {
 	return total(j.found) < strongScore && (j.in == definitions || len(j.passages) <= maxPassages) && !slices.Contains(j.waived, steeringRule)
@@ -105,12 +119,12 @@ func (j *job) judge(w *window, from, until int) {
 	}
 	var best stretch
 	most, cues := 0, w.cues
-	first, sum, summed := -1, 0, 0
-	for s, features := range w.stretches(from, until) {
-		if s.first != first {
-			first, sum, summed = s.first, 0, 0
+	words, ceilings := w.sketch.words, m.bound(&w.sketch, j.in)
+	for s := range w.stretches(from, until) {
+		if ceilings[words[s.last].from]-ceilings[words[s.first].from] < steeringSum {
+			continue
 		}
-		sum, summed = sum+m.sum(features[summed:], j.in), len(features)
+		sum := m.sum(w.sketch.featuresOf(s), j.in)
 		if sum < steeringSum {
 			continue
 		}

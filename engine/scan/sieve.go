@@ -63,7 +63,8 @@ func (j *job) sieve() {
 	s := sieves.Get().(*sieve)
 	s.sieveTable, s.job = j.rules.sieved(), j
 	s.count, s.ideographsTo, s.lone, s.readTo, s.media = wordsBehind, 0, 0, 0, media{}
-	s.sum, s.shortlist.from, s.shortlist.least = 0, 0, leastSum(len(j.raw))
+	s.sum = 0
+	s.shortlist.open(0, len(j.raw))
 	for i := 0; !j.settled(); {
 		if i = s.split(i); i >= len(j.raw) {
 			clear(s.keys[s.count:][:wordsAhead])
@@ -187,7 +188,7 @@ func (s *sieve) examine(i int, a *anchor) {
 	}
 	for ; live != 0; live &= live - 1 {
 		p := &g.probes[bits.TrailingZeros64(uint64(live))]
-		if s.mayHold(p.opening, i-p.term.before<<stretch-1, i) && s.mayHold(p.closing, i, i+p.term.after<<stretch+1) {
+		if s.mayHold(p.opening, i-p.marked.before<<stretch-1, i) && s.mayHold(p.closing, i, i+p.marked.after<<stretch+1) {
 			s.suspect(i, p.whole, p.pattern)
 		}
 	}
@@ -196,9 +197,15 @@ func (s *sieve) examine(i int, a *anchor) {
 // companionsAt returns the lanes whose companion k is among words, the first of which is at an offset from the anchor.
 func (g *group) companionsAt(k int, words []wordRoles, offset, stretch int) (found lanes) {
 	roles, within := g.roles, &g.within[k]
+	if stretch == 0 {
+		for n, allowed := range within[farthest+offset:][:len(words)] {
+			found |= (roles[words[n].alone][k] | roles[words[n].paired][k]) & allowed
+		}
+		return found
+	}
 	for _, w := range words {
 		near := roles[w.alone][k] | roles[w.paired][k]
-		found |= near & within[farthest+(offset+stretch&^(offset>>63))>>(stretch&1)] // halves round away from the anchor
+		found |= near & within[farthest+(offset+1&^(offset>>63))>>1] // halves round away from the anchor
 		offset++
 	}
 	return found

@@ -41,10 +41,10 @@ func (e extent) union(f extent) extent { return extent{max(e.before, f.before), 
 // A probe is what the sieve checks of one leading pattern before it has the text read.
 type probe struct {
 	pattern int
-	// whole is the pattern around its anchor, and term the anchor's own term.
-	whole, term extent
-	// opening and closing are the marks that must stand on either side of that term, if any.
+	whole   extent // the pattern around its anchor
+	// opening and closing are the nearest marks that must stand on either side of the anchor, if any.
 	opening, closing marks
+	marked           extent // how far away those may be
 }
 
 // A keyEntry gives the role of the keys in one slot. Those that collide pool their roles.
@@ -123,8 +123,11 @@ func (t *sieveTable) addProbe(index int, steps []step, classes []sieveClass) {
 		extent
 	}
 	places, near := make([]place, 0, 8), make([]place, 0, 4)
-	length, around := 0, 0
+	length, around, marked := 0, 0, make([]place, 0, 4)
 	for i, s := range steps {
+		if s.op == opMarks && s.marks&markStop == 0 {
+			marked = append(marked, place{step: i, offset: length})
+		}
 		if length += int(s.gap); s.op != opWord && s.op != opOptional && !s.near() {
 			continue
 		}
@@ -183,14 +186,23 @@ func (t *sieveTable) addProbe(index int, steps []step, classes []sieveClass) {
 	for _, c := range steps[rarest.step].classes {
 		classes[c].anchors = withAnchor(classes[c].anchors, own)
 	}
-	g.probes = append(g.probes, probe{index, extent{rarest.offset + around, max(length-rarest.offset, around)}, rarest.extent,
-		punctuation(steps, rarest.step-1), punctuation(steps, rarest.step+1)})
+	probe := probe{pattern: index, whole: extent{rarest.offset + around, max(length-rarest.offset, around)}}
+	for _, p := range marked {
+		switch {
+		case distance(p) > farthest:
+		case p.step < rarest.step:
+			probe.opening, probe.marked.before = causes(steps[p.step].marks), distance(p)
+		case probe.closing == 0:
+			probe.closing, probe.marked.after = causes(steps[p.step].marks), distance(p)-1
+		}
+	}
+	g.probes = append(g.probes, probe)
 }
 
-// punctuation returns the marks that step i asks for, if single characters make them.
-func punctuation(steps []step, i int) marks {
-	if i < 0 || i == len(steps) || steps[i].marks&(markStop|markClause) != 0 {
-		return 0
+// causes adds to some marks those of the characters that make them in company (punctuate).
+func causes(m marks) marks {
+	if m&markClause != 0 {
+		m |= markDot | markBang | markQuestion | markNewline | markDash | markHash | markQuote
 	}
-	return steps[i].marks
+	return m
 }

@@ -114,7 +114,7 @@ func (s *sieve) splitBlock(b *block, offset int) (done, special int) {
 		return done, special
 	}
 	starts, ends := word&^(word<<1), word&^(word>>1)
-	s.addWords(b, offset, starts, ends)
+	s.addWords(b, starts, ends, offset)
 	if letter := word &^ digit; word&digit&(letter<<1|letter>>1) != 0 {
 		s.foldDigits(starts, word, word&digit&(letter<<1|letter>>1))
 	}
@@ -151,13 +151,13 @@ func keyMaskTable() (t [256]uint64) {
 // addWords would spill most of its variables if it were inlined.
 //
 //go:noinline
-func (s *sieve) addWords(b *block, offset int, starts, ends uint64) {
+func (s *sieve) addWords(b *block, starts, ends uint64, offset int) {
 	const lowerCase = 0x2020202020202020
 	n, masks, _ := uint(s.count), &s.keyMasks, b[0]
 	for ; starts != 0; starts &= starts - 1 {
-		start := uint(bits.TrailingZeros64(starts)) % blockSize
+		start := uint(bits.TrailingZeros64(starts))
 		n %= wordRoom
-		s.keys[n] = (binary.LittleEndian.Uint64(b[start:]) | lowerCase) & masks[uint8(ends>>start)]
+		s.keys[n] = (binary.LittleEndian.Uint64(b[start%blockSize:]) | lowerCase) & masks[uint8(ends>>(start%blockSize))]
 		s.starts[n] = offset + int(start)
 		n++
 	}
