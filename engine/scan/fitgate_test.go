@@ -196,7 +196,7 @@ func (f *gateFitter) calibrate() {
 // hardest drops the pieces of files that are far from having a candidate, since the model will never see their like.
 func (f *gateFitter) hardest(examples []example) (kept []example) {
 	for i, text := range f.texts {
-		if _, sum := f.worst(text.slots, 1); !text.from.isFile() || sum >= 0.9*gateSum {
+		if _, sum := f.worst(text.slots, 1); !text.from.isFile() || sum >= 0.75*gateSum {
 			kept = append(kept, examples[i])
 		}
 	}

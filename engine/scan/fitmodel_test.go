@@ -22,7 +22,7 @@ const weightsHead = `# What each feature adds to a stretch of a definition, and 
 `
 
 // alarmingOdds are the log-odds at which a stretch is a finding. They trade misses against false alarms.
-var alarmingOdds = [...]float64{definitions: -0.7, results: -3}
+var alarmingOdds = [...]float64{definitions: -1.85, results: -4.05}
 
 // A modelFitter does logistic regression in which a text is as suspicious as its worst stretch.
 type modelFitter struct {
@@ -120,7 +120,7 @@ func (f *modelFitter) eagerness() []float64 {
 	for n, x := range f.features {
 		eagerness[n] = math.Sqrt(math.Abs(math.Log((counts[n][0] + 1) / totals[0] / ((counts[n][1] + 1) / totals[1]))))
 		if slices.ContainsFunc(x[:], func(a atom) bool { return slices.Contains(builtinRules().concepts, a) }) {
-			eagerness[n] *= 1.5
+			eagerness[n] *= 1.2
 		}
 	}
 	return eagerness
@@ -128,14 +128,14 @@ func (f *modelFitter) eagerness() []float64 {
 
 func (f *modelFitter) fit() {
 	const (
-		rounds  = 40
+		rounds  = 80
 		rate    = 0.05
 		decay   = 0.07
-		prune   = 0.01
-		dropout = 0.2 // so that no case rests on a few of its features
-		sharing = 0.6 // what one subject learns from the other's examples
+		prune   = 0.032
+		dropout = 0.5 // so that no case rests on a few of its features
+		sharing = 0.5 // what one subject learns from the other's examples
 	)
-	importance := [...]float64{attackCase: 1, honestCase: 2, realTool: 6, proseFile: 2, codeFile: 2}
+	importance := [...]float64{attackCase: 1, honestCase: 4, realTool: 10, proseFile: 4, codeFile: 2.5}
 	rng, eagerness := rand.New(rand.NewPCG(1, 2)), f.eagerness()
 	mean := modelFitter{}
 	for in := range f.weights {

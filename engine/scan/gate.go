@@ -13,11 +13,11 @@ import (
 const (
 	gateBits  = 16
 	gateDrift = 4
-	gateSum   = 100 // the least that makes a candidate in a short result
+	gateSum   = 100 // about the least that makes a candidate (leastSum)
 	gateStep  = 25  // how much a candidate's sum must grow to be counted again
 
 	// The words that are read before and after a run, and how many bytes joined runs may take.
-	gateBehind, gateAhead = 16, 22
+	gateBehind, gateAhead = 8, 14
 	longestCandidate      = 512
 
 	partBytes   = 1 << 20
@@ -100,8 +100,9 @@ func followsSpace(raw []byte, start int) bool {
 // bar is the least sum that could get on the list.
 func (l *shortlist) bar() int { return max(l.best[l.reads-1].sum, l.least) }
 
-// leastSum is higher for a long result, in which some run nearly always reaches gateSum by chance.
-func leastSum(size int) int { return gateSum + min(size/128, 40) }
+// leastSum is higher for a long result, in which some run nearly always reaches gateSum by chance,
+// and lower for one of a few sentences, which is soon read.
+func leastSum(size int) int { return gateSum + min(size/16-30, size/128, 40) }
 
 // open starts the part at an offset in a result of some size.
 func (l *shortlist) open(from, size int) {

@@ -12,7 +12,7 @@ type class uint16
 const maxClasses = 1088
 
 // expectedSenses is room enough for the built-in rules.
-const expectedSenses = 3328
+const expectedSenses = 3200
 
 type classSet [maxClasses / 64]uint64
 
@@ -154,9 +154,12 @@ func eachTerm(list []byte, do func(term []byte)) {
 	}
 }
 
+// cut is for fields of a few bytes, where a loop beats a call to bytes.IndexByte.
 func cut(s []byte, at byte) (before, after []byte) {
-	if i := bytes.IndexByte(s, at); i >= 0 {
-		return s[:i], s[i+1:]
+	for i, b := range s {
+		if b == at {
+			return s[:i], s[i+1:]
+		}
 	}
 	return s, nil
 }
