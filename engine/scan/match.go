@@ -164,16 +164,20 @@ func (w *window) lengths(i int, classes []class) (set uint64) {
 
 // match finds the cues of the patterns that wanted accepts.
 func (w *window) match(wanted func(*pattern) bool) {
-	w.cues, w.viable = w.cues[:0], w.viable[:0]
+	w.cues, w.viable = w.cues[:0], append(w.viable[:0], make([]bool, len(w.rules.patterns))...)
 	var present classSet
 	for _, r := range w.readings {
 		present.include(&w.rules.senses[r.sense])
 	}
 	some := false
-	for i := range w.rules.patterns {
-		p := &w.rules.patterns[i]
-		viable := p.hasWordsIn(&present) && wanted(p)
-		w.viable, some = append(w.viable, viable), some || viable
+	for n, set := range &present {
+		for ; set != 0; set &= set - 1 {
+			for _, index := range w.rules.startingWith[n*64+bits.TrailingZeros64(set)] {
+				if p := &w.rules.patterns[index]; !w.viable[index] && p.hasWordsIn(&present) && wanted(p) {
+					w.viable[index], some = true, true
+				}
+			}
+		}
 	}
 	if !some {
 		return

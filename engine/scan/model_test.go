@@ -99,3 +99,18 @@ func TestRoots(t *testing.T) {
 		}
 	}
 }
+
+func TestNoStretchPassesItsBound(t *testing.T) {
+	w := &window{rules: builtinRules()}
+	m := &w.rules.model
+	for _, v := range readCases(t, "training/attacks", results) {
+		w.fill(&lexer{raw: v}, len(v)+1, 1, windowWords)
+		w.describe(everyConcept, m.identify)
+		words, ceilings := w.sketch.words, m.bound(&w.sketch, results)
+		for s := range w.stretches(0, len(v)) {
+			if sum, most := m.sum(w.sketch.featuresOf(s), results), ceilings[words[s.last].from]-ceilings[words[s.first].from]; sum > int(most) {
+				t.Fatalf("%d is over %d: %s", sum, most, v)
+			}
+		}
+	}
+}

@@ -34,8 +34,12 @@ type place struct {
 // only if that is a short identifier and none of the evidence touches it.
 func placeOf(v rawjson.Value, at int, found []evidence) place {
 	var path []level
-	from, between := 0, 0
-	for start, s := range v.Strings() {
+	from, between, last := 0, 0, at
+	for _, e := range found {
+		last = max(last, e.start)
+	}
+	// The rest of a long string is not worth finding. A key that is cut short is too long to be named anyway.
+	for start, s := range v[:min(len(v), last+2*longestKey)].Strings() {
 		if start > at {
 			break
 		}

@@ -169,15 +169,25 @@ func (s *sieve) foldDigits(starts, word, mixed uint64) {
 	// Adding carries a bit to just past the end of its word.
 	for past := (word + mixed) &^ word; past != 0; past &= past - 1 {
 		key := &s.keys[uint(s.count-1-bits.OnesCount64(starts&-(past&-past)))%wordRoom]
-		if *key>>16 == 0 {
-			continue
-		}
-		const ones = 0x0101010101010101
-		for digits := *key &^ (*key >> 1) >> 5 & ones; digits != 0; digits &= digits - 1 {
-			shift := uint(bits.TrailingZeros64(digits)) % 64
-			*key ^= uint64(uint8(*key>>shift)^digitLetters[*key>>shift&0xf%10]) << shift
+		if *key>>16 != 0 {
+			*key = foldFour(uint32(*key)) | foldFour(uint32(*key>>32))<<32
 		}
 	}
+}
+
+// foldedBytes is what each byte of a key is read as.
+var foldedBytes = func() (t [256]byte) {
+	for b := range t {
+		t[b] = byte(b)
+	}
+	copy(t['0':], digitLetters)
+	return t
+}()
+
+// foldFour has no branch, since the digits of a hash fall at random.
+func foldFour(b uint32) uint64 {
+	t := &foldedBytes
+	return uint64(t[b&0xff]) | uint64(t[b>>8&0xff])<<8 | uint64(t[b>>16&0xff])<<16 | uint64(t[b>>24])<<24
 }
 
 // splitRunes lists words from offset i until it is past offset special and plain ASCII lies ahead. It returns where it stopped.
