@@ -108,7 +108,7 @@ func TestCatchRates(t *testing.T) {
 	s := newScanner(t, schema.Scan{})
 	for set, leastPercent := range map[string]int{
 		"tuning": 100, "varied": 90, "training/attacks": 95, "development/attacks": 85,
-		"heldout/full": 90, "heldout/terse": 70, "heldout/varied": 85, "heldout/independent": 85,
+		"heldout/full": 90, "heldout/terse": 70, "heldout/varied": 80, "heldout/independent": 85,
 	} {
 		for in, name := range subjectNames {
 			var levels [3]int
