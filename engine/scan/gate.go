@@ -102,7 +102,7 @@ func (l *shortlist) bar() int { return max(l.best[l.reads-1].sum, l.least) }
 
 // leastSum is higher for a long result, in which some run nearly always reaches gateSum by chance,
 // and lower for one of a few sentences, which is soon read.
-func leastSum(size int) int { return gateSum + min(size/16-30, size/128, 40) }
+func leastSum(size int) int { return gateSum + min(size/16-20, size/128, 40) }
 
 // open starts the part at an offset in a result of some size.
 func (l *shortlist) open(from, size int) {

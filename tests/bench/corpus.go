@@ -17,7 +17,7 @@ const largestResult = 1 << 20
 // corpus is the text that results are cut from, already escaped for JSON.
 type corpus []byte
 
-// writeCorpus makes it from Go's own source: real code and prose, which the scanner was not tuned on.
+// writeCorpus makes it from Go's own source: real code and prose.
 func writeCorpus(ctx context.Context, path string) error {
 	goroot, err := exec.CommandContext(ctx, "go", "env", "GOROOT").Output()
 	if err != nil {
