@@ -71,6 +71,9 @@ func (c client) receive() (string, error) {
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
+	if response.Close && response.ContentLength < 0 && response.TransferEncoding == nil {
+		err = nil // such a body ends with its connection, which is reset if part of the request was not read
+	}
 	return fmt.Sprint(response.StatusCode, " ", string(body)), err
 }
 
