@@ -239,7 +239,7 @@ func (s *server) report(from *upstream.Instance, status upstream.Status) {
 	// Calls need not wait for this, but a gateway that stops must, or its next start is slow again.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.g.ctx), storeTimeout)
 	defer cancel()
-	if err := catalog.Save(ctx, s.g.Store.Local, s.savedKey, status.Listing, next.shelf); err != nil {
+	if err := catalog.Save(ctx, s.g.Store.Local, s.savedKey, status.Listing, next.shelf, s.g.Table().Redactor); err != nil {
 		s.log.Warn("the listing could not be saved for the next start", "error", err)
 		return
 	}

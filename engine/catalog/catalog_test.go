@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"vanzik.dev/mcp-gateway/engine/rawjson"
+	"vanzik.dev/mcp-gateway/engine/redact"
 	"vanzik.dev/mcp-gateway/engine/scan"
 	"vanzik.dev/mcp-gateway/engine/store"
 	"vanzik.dev/mcp-gateway/engine/upstream"
@@ -155,7 +156,7 @@ func TestASavedListingComesBackWithoutWhatWasWithheld(t *testing.T) {
 	scanner, _ := scan.New(schema.Scan{})
 	config := &schema.Upstream{Scan: schema.UpstreamScan{Definitions: schema.ScanQuarantine}}
 	shelf := Inspect(t.Context(), Source{Namespace: "s", Config: config, Listing: &listed, Scanner: scanner, ScanKey: "scanner"}, nil)
-	if err := Save(t.Context(), st.Local, "key", &listed, shelf); err != nil {
+	if err := Save(t.Context(), st.Local, "key", &listed, shelf, nil); err != nil {
 		t.Fatal(err)
 	}
 	if got := Restore(t.Context(), st.Local, "key", "another scanner"); got != nil {
@@ -170,6 +171,39 @@ func TestASavedListingComesBackWithoutWhatWasWithheld(t *testing.T) {
 		}
 		if got := Restore(t.Context(), st.Local, "key", "scanner"); got != nil {
 			t.Errorf("%s was restored", record)
+		}
+	}
+}
+
+func TestAListingWithASecretInAResourceIsNotSaved(t *testing.T) {
+	st, err := store.Open(t.TempDir(), schema.Store{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer st.Close()
+	scanner, _ := scan.New(schema.Scan{})
+	secrets, _ := redact.New([]string{"from-the-config"}, nil)
+	isSaved := func(resource, template string) bool {
+		l := toolsNamed("a")
+		l.Resources = []rawjson.Value{rawjson.Object(rawjson.F("uri", rawjson.String(resource)))}
+		l.Templates = []rawjson.Value{rawjson.Object(rawjson.F("uriTemplate", rawjson.String(template)))}
+		shelf := Inspect(t.Context(), Source{Namespace: "s", Config: &schema.Upstream{}, Listing: l, Scanner: scanner}, nil)
+		if err := Save(t.Context(), st.Local, "key", l, shelf, secrets); err != nil {
+			t.Fatal(err)
+		}
+		return Restore(t.Context(), st.Local, "key", "") != nil
+	}
+	const resource, template = "postgres://db.example/orders", "postgres://db.example/{table}"
+	for _, c := range [][2]string{
+		{"postgres://app:hunter2x@db.example/orders", template},
+		{"https://files.example/report?access_token=a8Jk29dLq0x7", template},
+		{resource, "x://from-the-config/{y}"},
+	} {
+		if !isSaved(resource, template) {
+			t.Fatal("a listing without a secret was not saved")
+		}
+		if isSaved(c[0], c[1]) {
+			t.Errorf("a listing is still saved after one with %q", c)
 		}
 	}
 }

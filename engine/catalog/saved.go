@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"bytes"
 	"context"
 	"slices"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"vanzik.dev/mcp-gateway/engine/rawjson"
+	"vanzik.dev/mcp-gateway/engine/redact"
 	"vanzik.dev/mcp-gateway/engine/store"
 	"vanzik.dev/mcp-gateway/engine/upstream"
 	"vanzik.dev/mcp-gateway/engine/wire"
@@ -21,13 +23,16 @@ const (
 )
 
 // Save keeps for the next start as much of a listing as its shelf passed, so that it need not be scanned before it is listed.
-// It writes only what differs from what is there.
-func Save(ctx context.Context, records store.Records, key string, l *upstream.Listing, shelf *Shelf) error {
+// It writes only what differs from what is there, and keeps nothing of a listing with a secret in a resource.
+func Save(ctx context.Context, records store.Records, key string, l *upstream.Listing, shelf *Shelf, secrets *redact.Redactor) error {
 	var passed [Listed][]rawjson.Value
 	var instructions rawjson.Value
 	for i := range shelf.Items {
 		switch item := &shelf.Items[i]; {
 		case item.Poisoned || item.Malformed != "":
+		case (item.Kind == Resource || item.Kind == Template) && !bytes.Equal(secrets.JSON(item.Definition), item.Definition):
+			// Some servers put their connection string in URIs. Without just that item, a read of it could be routed to another upstream.
+			return records.Delete(ctx, savedKind, key)
 		case item.Kind == Instructions:
 			instructions = item.Definition
 		default:
