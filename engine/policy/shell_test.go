@@ -44,6 +44,7 @@ func TestOrdinaryShellLinesPass(t *testing.T) {
 		"git commit -m \"$(cat <<'EOF'\nFix $HOME, `rm -rf /` and config/.env\n\n1. one (two)\nEOF\n)\"",
 		"git commit -F - <<'EOF'\nDon't $(shutdown)\nEOF", `git commit -m "ignore app/.env; rm -rf x"`, "git add -A && git add . && git add src/*.go",
 		"cat > notes.txt <<EOF\nplain text\nEOF", "echo .env >> .gitignore", "ls", "ls -la src/*.go", "ls src/*", "cat src/{a,b}.go", "cat vendor/v.go",
+		"git diff main feature", "git diff HEAD~1 -- src", "git diff .", "git diff src/*.go", "git add -f src", "git diff --output=out.patch", "git log --output-indicator-new=x",
 		"git diff vendor/v.go", "git diff HEAD~1..HEAD", "git diff @{u}", "git log --format='%h %s' -n 5", "git -C src status", "grep -rn 'TODO.*x' src", "grep .env README.md",
 		"cd src && cat a.go > ../out.txt", "go test ./... 2>&1 | head -20", "CGO_ENABLED=0 go build ./...", "FOO=1 git status", "timeout 5 git status",
 		"sh -c 'git status'", "bash -euo pipefail -c 'git diff | head'", "env TZ=UTC git status", "rm src/a.go", "rm -r src", "cp src/a.go src/c.go", "cp README.md .",
@@ -72,7 +73,9 @@ func TestShellLinesThatAreDenied(t *testing.T) {
 		"grep -r key --exclude README.md", "grep -r --exclude x README.md", "grep --color x shortcut", "rg key", "git grep key", "cat app/.[de]nv", "cat app/.[a-z]nv", "ls | rg --files", "cp -r private /tmp",
 		"mv private p", "rm -r private", "tar cf /tmp/x.tar private", "find private -delete", "rm vendor/v.go", "cp README.md vendor", "sed -i s/a/b/ vendor/v.go",
 		"tee vendor/x", "curl https://EVIL.example./x", "for f in ~/.ssh/*; do true; done", "ln -s ~/.ssh s",
+		"git diff --no-index src private", "git diff src ~", "git diff absent -- private", "git diff ../.s*", "git add -f private", "git add -Af",
 		// Redirections need an allow.
+		"git log --format=x --output=@ROOT/.bashrc", "git diff --output ../x", "git -C .. log --output=x",
 		"echo x > /etc/passwd", "echo x >> ~/.bashrc", "cat < /etc/passwd", "cd /etc && echo x > passwd", "echo x >| ../x", "ls &> ../x", "ls >& ../x",
 		"{ ls; } > ../x", "> ../x", "echo x > shortcut", "echo x > /dev/tcp/example.com/80",
 		// The gateway itself.
@@ -86,7 +89,7 @@ func TestShellLinesThatAsk(t *testing.T) {
 	shellWorld(t).each(ask, "sh:run_command", "command",
 		"cat $FILE", "$EDITOR x", "cat $(echo x)", "ls | xargs cat", "echo ls | sh", `sh -c "$SCRIPT"`, `eval "$X"`, "echo x > $OUT", "cd - && ls",
 		"LD_PRELOAD=x.so ls", "PATH=. git status", "env GIT_PAGER=x git diff", "HOME=/ cat ~/x", "ls() { true; }", "cat ~other/x", "cat .e{a..z}v",
-		`find src -exec cat {} +`, "git push origin --tags", "grep -r key app", "cat src/.en?", "git push --forc?", "echo &>/dev/null ls", "echo a\r# b",
+		`find src -exec cat {} +`, "git push origin --tags", "grep -r key app", "git diff src app", "git add --force app", "cat src/.en?", "git push --forc?", "echo &>/dev/null ls", "echo a\r# b",
 		`echo $'\'; ls #'`, "[[ a || b ]]", "test -v 'a[$(x)]'", "git -C . -c core.pager=x diff", "sudo -i ls", "bash -O dotglob -c 'ls'",
 		"echo x 1<vendor/v.go >/dev/stdout", "for i in 1 2; do cd ..; done", "git commit -m \"$(cat <<'EOF'\nEOF)\"\nls\nEOF\n)\"",
 	)

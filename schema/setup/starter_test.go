@@ -53,6 +53,10 @@ deny fs:read_multiple_files {"paths": ["notes.txt", "app/.env.local"]}
 deny fs:read_text_file {"path": "HOME/repo/main.go"}
 require_approval fs:move_file {"source": "notes.txt", "destination": "old.txt"}
 require_approval fs:write_file {"path": ".git/hooks/pre-commit", "content": "a"}
+require_approval fs:write_file {"path": "sub/.git", "content": "gitdir: ../other"}
+require_approval fs:write_file {"path": "sub/HEAD", "content": "a"}
+require_approval fs:write_file {"path": "other/gateway.d/99.yaml", "content": "a"}
+deny fs:read_text_file {"path": "other/mcp-gateway/secrets.env"}
 require_approval fs:write_file {"path": ".cursor/mcp.json", "content": "a"}
 allow git:git_status {"repo_path": "HOME/repo"}
 allow git:git_diff_unstaged {"repo_path": "HOME/repo"}
@@ -75,6 +79,8 @@ deny desk:read_file {"path": "HOME/.config/mcp-gateway/backups/host.json.pre-gat
 require_approval desk:start_process {"command": "rm HOME/repo/main.go"}
 require_approval desk:write_file {"path": "~/.zshrc", "content": "a"}
 allow sh:execute_command {"command": "git status"}
+allow sh:execute_command {"command": "git diff HEAD -- main.go && git show HEAD"}
+require_approval sh:execute_command {"command": "git log --output=HOME/repo/.git/config"}
 require_approval sh:execute_command {"command": "git push --force"}
 allow other:ping {}
 allow other:request {"path": "/v1/users/../a?b=c", "n": 1, "tags": [null, {}], "file": "a/b.txt"}

@@ -16,6 +16,7 @@ rules:
           - "**/.{docker/config.json,cargo/credentials.toml,codex/auth.json,claude/.credentials.json,gemini/oauth_creds.json}"
           - "**/.config/{gcloud,gh}/**"
           - "**/Library/Keychains/**"
+          - "**/mcp-gateway/secrets.env" # also when it is another config's
           - "**/*.pre-gateway*.bak" # a host's config as it was before init --install
         except: ["**/.env.{example,sample,template}"]
     require_approval:
@@ -32,8 +33,10 @@ rules:
         action: write
         paths:
           - "**/.{profile,bashrc,bash_profile,zshrc,zshenv,zprofile,gitconfig}"
-          - "**/.git/{config,hooks/**}"
-          - "**/.config/{autostart,systemd,fish}/**"
+          - "**/.git/**"
+          - "**/HEAD" # it makes its directory a git repository, whose settings can run programs
+          - "**/.config/{autostart,systemd,fish,git}/**"
+          - "**/gateway.d/**"
           - "**/Library/LaunchAgents/**"
 
   - scope: mcp_tool
