@@ -96,11 +96,27 @@ func (c *compiler) compileSet(source *schema.RuleSet) {
 				c.compileRule(&rule{Rule: r, effect: effect, set: set}, name)
 			}
 		}
+		c.checkSubjectFields(r, names)
 		if !fitted && len(names) > 0 {
 			field, pos := misfit(r, names[0])
 			c.diags.Errorf(cmp.Or(pos, r.Pos), "a rule in the %s scope has no %s; it takes %s", names[0], field, strings.Join(fieldsOf(names[0]), ", "))
 		}
 	})
+}
+
+// checkSubjectFields refuses a when that reads what no subject in the rule's scopes has, and so would never stop a call.
+func (c *compiler) checkSubjectFields(r *schema.Rule, scopes []string) {
+	when := c.exprs[r.When.Value]
+	if when == nil || slices.ContainsFunc(scopes, project.IsCustomScope) {
+		return
+	}
+	web := []string{schema.ScopeNetwork, schema.ScopeBrowser}
+	for field, owners := range map[string][]string{"path": {schema.ScopeFilesystem}, "url": web, "domain": web} {
+		if when.ReadsField(field) && !slices.ContainsFunc(scopes, func(scope string) bool { return slices.Contains(owners, scope) }) {
+			c.diags.Errorf(cmp.Or(r.When.Pos, r.Pos), "%s is always empty in the %s scope; move the rule to the %s scope, or write args.%[1]s for an argument",
+				field, scopes[0], owners[0])
+		}
+	}
 }
 
 func fieldsOf(scope string) []string {

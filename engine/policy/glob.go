@@ -113,7 +113,13 @@ func parseShape(text string) (sh shape, err error) {
 	case runtime.GOOS == "windows" && strings.HasPrefix(rest, "/"):
 		sh.root = "/" // a network share
 	}
+	if strings.HasSuffix(rest, "/") {
+		return sh, errors.New("ends in a slash; add ** for the directory and all that is in it, or remove the slash for the directory alone")
+	}
 	for name := range strings.SplitSeq(rest, "/") {
+		if name != "**" && strings.Contains(strings.ReplaceAll(name, `\*`, ""), "**") {
+			return sh, errors.New("has a ** that is not a whole segment; write **/*.txt for any depth, or *.txt for one directory")
+		}
 		s := segment{text: name, wild: pattern.HasWildcard(name), personal: strings.Contains(name, callerMark)}
 		if s.wild {
 			s.text = withoutBraces().Replace(name) // {a} has one alternative

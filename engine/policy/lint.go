@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
 
@@ -193,6 +194,8 @@ func (c *compiler) lintMappings() {
 func (c *compiler) lintName(pattern string, pos schema.Pos) {
 	namespace, _, qualified := strings.Cut(pattern, ":")
 	switch before, after, asHostsSee := strings.Cut(pattern, "__"); {
+	case hasAlternatives(pattern):
+		c.diags.Warnf(pos, "%q never matches: {a,b} gives alternatives only in paths; list each name", pattern)
 	case !qualified && asHostsSee && (c.cfg.Upstreams[before] != nil || !strings.Contains(pattern, "*")):
 		c.diags.Warnf(pos, "%q never matches: rules spell a name with a colon; write \"%s:%s\"", pattern, before, after)
 	case !qualified && !c.mayBeginName(pattern):
@@ -200,6 +203,12 @@ func (c *compiler) lintName(pattern string, pos schema.Pos) {
 	case qualified && len(c.cfg.Upstreams) > 0 && c.cfg.Upstreams[namespace] == nil && namespace != "gateway" && !strings.Contains(namespace, "*"):
 		c.diags.Warnf(pos, "%q never matches: there is no upstream %q%s", pattern, namespace, didYouMean(namespace, slices.Collect(maps.Keys(c.cfg.Upstreams))))
 	}
+}
+
+func hasAlternatives(pattern string) bool {
+	_, rest, _ := strings.Cut(pattern, "{")
+	inside, _, closed := strings.Cut(rest, "}")
+	return closed && strings.Contains(inside, ",")
 }
 
 // mayBeginName reports whether a * in a pattern without a colon can stand for the colon.
@@ -219,6 +228,11 @@ func (c *compiler) lintPattern(scopeName string, e *entry) {
 	}
 	for _, condition := range e.rule.Conditions {
 		c.lintName(condition.RequirePrior.Value, cmp.Or(condition.RequirePrior.Pos, e.rule.Pos))
+	}
+	if g, ok := e.matcher.(*glob); ok && e.rule.effect != Allow && !g.foreign && len(g.exact.segments) == 0 && !slices.Equal(e.rule.actions, []string{project.Delete}) {
+		if info, err := os.Stat(g.exact.root); err == nil && info.IsDir() {
+			c.diags.Warnf(e.rule.Pos, "%q names a directory, but not the files in it; end it with /**", e.written)
+		}
 	}
 	if p, ok := e.matcher.(*commandPattern); ok && p.compound && e.rule.effect == Allow {
 		c.diags.Warnf(e.rule.Pos, "%q never matches: each command of a line is allowed by itself, and a redirection by the filesystem rules; list the commands one by one", e.written)

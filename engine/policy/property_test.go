@@ -130,15 +130,16 @@ func TestAddingADenyNeverWidensAccess(t *testing.T) {
 	ruleSet := func(effect string) string {
 		scope, field := d.of("filesystem", "filesystem", "network", "browser", "shell", "mcp_tool"), "pattern"
 		pattern := func() string { return d.of("*", "fs:*", "*:grep", "*:move_*") }
+		text := "command"
 		switch scope {
 		case "filesystem":
-			field, pattern = "action: "+d.of("read", "[read, write]", "[read, write, delete]")+", paths", glob
+			text, field, pattern = "path", "action: "+d.of("read", "[read, write]", "[read, write, delete]")+", paths", glob
 		case "shell":
 			pattern = func() string { return d.of("*", "cat *", "git *", "git push*", "* | sh") }
 		case "network", "browser":
 			field, pattern = "domain", func() string { return d.of("*", "a.example", "*.example", "localhost") }
 		}
-		extra := d.of("", "", fmt.Sprintf(", except: %q", pattern()), `, when: "action == 'read'"`, `, when: "args.x > 1"`, `, when: "path endsWith 'env'"`)
+		extra := d.of("", "", fmt.Sprintf(", except: %q", pattern()), `, when: "action == 'read'"`, `, when: "args.x > 1"`, `, when: "`+text+` endsWith 'env'"`)
 		return fmt.Sprintf("  - {scope: %s, %s: [{%s: %q%s}]%s}\n", scope, effect, field, pattern(), extra,
 			map[bool]string{true: ", default: require_approval"}[effect != "deny" && d.IntN(8) == 0])
 	}

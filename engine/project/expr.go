@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 
@@ -46,6 +47,7 @@ type Expr struct {
 type usage struct {
 	keys    []string // top-level arguments
 	names   []string // members of objects at any depth
+	fields  []string // of the subject
 	allArgs bool
 	subject bool
 	history bool
@@ -183,6 +185,9 @@ func (e *Expr) UsesHistory() bool { return e.history }
 
 // ReadsSubject reports whether a condition can differ between the subjects of one call.
 func (e *Expr) ReadsSubject() bool { return e.subject }
+
+// ReadsField reports whether a condition names a field of the subject, such as path.
+func (e *Expr) ReadsField(name string) bool { return slices.Contains(e.fields, name) }
 
 // Holds evaluates a condition about s, which may be nil. Anything but true or false is an error.
 func (e *Expr) Holds(env *Env, s *Subject) (bool, error) {

@@ -11,6 +11,8 @@ import (
 	"github.com/expr-lang/expr"
 	"github.com/expr-lang/expr/ast"
 	"github.com/expr-lang/expr/vm/runtime"
+
+	"vanzik.dev/mcp-gateway/schema"
 )
 
 // hardener notes what an expression reads, and rewrites the operators that
@@ -49,7 +51,7 @@ func (h *hardener) identifier(name string) {
 	case "$env":
 		h.allArgs, h.subject = true, true
 	case "scope", "action", "path", "url", "domain", "command", "recursive":
-		h.subject = true
+		h.subject, h.fields = true, append(h.fields, name)
 		if h.kind != exprCondition {
 			h.err = fmt.Errorf("%s is known only to rules; write args.%[1]s for an argument", name)
 		}
@@ -206,7 +208,7 @@ func windowOf(value any) (time.Duration, error) {
 	window, ok := value.(time.Duration)
 	if text, isText := value.(string); isText {
 		var err error
-		window, err = time.ParseDuration(text)
+		window, err = schema.ParseDuration(text)
 		ok = err == nil
 	}
 	if !ok || window < 0 {
