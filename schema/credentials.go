@@ -40,6 +40,9 @@ func embeddedCredentials(text string) []string {
 	for field := range strings.FieldsSeq(text) {
 		if strings.Contains(field, "://") {
 			found = append(found, secretsInURL(strings.Trim(field, `"',`))...)
+		} else if user, _, isDSN := strings.Cut(field, "@tcp("); isDSN { // the form of Go's MySQL driver
+			_, password, _ := strings.Cut(user, ":")
+			found = append(found, password)
 		} else if !isPath(field) && !strings.Contains(field, "sha256:") && looksRandom(field) && MadeOf(field, "-_.+/=") && field[0] != '-' {
 			found = append(found, field)
 		}

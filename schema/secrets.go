@@ -23,6 +23,8 @@ func NamesSecret(name string) bool {
 	switch words[len(words)-1] {
 	case "file", "path", "dir", "url", "uri", "id", "name", "type", "mode", "method", "env", "header", "user", "host", "provider", "limit":
 		return false // TOKEN_FILE and AUTH_MODE say where or how, not what
+	case "pwd":
+		return len(words) > 1 // alone, it is the working directory
 	}
 	return slices.ContainsFunc(words, func(word string) bool {
 		switch word {

@@ -1,6 +1,9 @@
 package redact
 
-import "strings"
+import (
+	"cmp"
+	"strings"
+)
 
 // keyFormat is a credential that its issuer marks with a prefix.
 type keyFormat struct {
@@ -50,7 +53,7 @@ func (m *matcher) at(i int) span {
 		return urlSecret(s, i+3)
 	case c == ':' || c == '=':
 		if m.how == everything {
-			return assignment(s, i)
+			return cmp.Or(assignment(s, i), dsnPassword(s, i))
 		}
 	case c == '-':
 		if strings.HasPrefix(s[i:], "-----BEGIN ") {
@@ -156,6 +159,17 @@ func urlSecret(s string, i int) span {
 		return span{}
 	}
 	return span{i, i + at}
+}
+
+// dsnPassword finds the password in user:password@tcp(host), given the offset of what may be that colon.
+func dsnPassword(s string, colon int) span {
+	const longest = 64
+	near := s[:min(len(s), colon+longest+len(":@tcp("))]
+	at := strings.Index(near[colon:], "@tcp(")
+	if s[colon] != ':' || at < 0 || bareValue(near, colon+1).end < colon+at {
+		return span{}
+	}
+	return span{colon + 1, colon + at}
 }
 
 // privateKey covers a PEM block only as far as it looks like one, so that

@@ -58,6 +58,7 @@ func TestFormatsInAnySetting(t *testing.T) {
 
 // Each case has its secret between « and ».
 var marked = []string{
+	"DSN=root:«hunter2»@tcp(db:3306)/app",
 	"Authorization: Bearer «abc123def»", "authorization: Basic «dXNlcjpwYXNz»", "Authorization: «opaque»",
 	`curl -H "Authorization: token «abc123»" https://example.com`, "Proxy-Authorization: Negotiate «YIIabc==»",
 	`{"Authorization":"«Bearer abc123»"}`, "send bearer «a1b2c3d4e5» with it",
@@ -92,6 +93,7 @@ var ordinaryText = []string{
 	"docker run -u 1000:1000 image", "git push -u origin main", "psql --no-password db", "/home/me/.ssh/id_rsa", `C:\Users\me\token.txt`,
 	"9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08", "123e4567-e89b-12d3-a456-426614174000", "2027-01-04T10:00:00Z",
 	pem("CERTIFICATE", "\n"), pem("PUBLIC KEY", "\n"), "eyJhbGciOiJIUzI1NiJ9 is a header", "パスワードを変更してください", "author: Ada", "compass=north",
+	"echo a:b; rm x@tcp(y)", "app@tcp(db:3306)/app",
 }
 
 func TestOrdinaryTextIsLeftAlone(t *testing.T) {

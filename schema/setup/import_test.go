@@ -136,6 +136,8 @@ func TestSecretsMoveAndKeepTheirValue(t *testing.T) {
 	for _, text := range []string{
 		`"env": {"PASSWORD": "hunter2 \"'#\\ $x ${y}\nz"}`,
 		`"env": {"apiKey": " hunter2 "}`,
+		`"env": {"MYSQL_PWD": "hunter2"}`,
+		`"env": {"DSN": "root:hunter2@tcp(db:3306)/app"}`,
 		`"env": {"DATABASE_URL": "postgres://hunter2:hunter2@db/app"}`,
 		`"env": {"DATABASE_URL": "postgres://me:hunter2%40x@db/app"}`,
 		`"env": {"CONNECTION": "Server=db;User Id=me;Password=hunter2;Encrypt=true"}`,
