@@ -72,7 +72,7 @@ func (g *Gateway) Apply(table *Table) error {
 // CheckFixed refuses changes that a running gateway could only half make.
 func CheckFixed(old, next *schema.Config) error {
 	if old.Gateway.StateDir != next.Gateway.StateDir || old.Store != next.Store || old.Audit.KeyFile != next.Audit.KeyFile {
-		return errors.New("gateway.state_dir, audit.key_file and store cannot change while the gateway runs; restart it")
+		return errors.New("gateway.state_dir, audit.key_file and store cannot change while the gateway runs; restart it or undo that change, since no other edit applies until then")
 	}
 	return nil
 }

@@ -265,7 +265,7 @@ func TestAdminFeedAndCounts(t *testing.T) {
 	harness.Equal(t, "pages", strings.Join(pages, " "), "4 3 2 1 0")
 
 	totals := map[string]int{}
-	for _, bucket := range admin.get("/v1/admin/counts?since=24h&step=1h").Get("buckets").Items() {
+	for _, bucket := range admin.get("/v1/admin/counts?since=1d&step=1h").Get("buckets").Items() {
 		for _, key := range []string{"allow", "deny", "require_approval"} {
 			var n int
 			_, err := fmt.Sscan(string(bucket.Get(key)), &n)

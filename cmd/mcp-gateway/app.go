@@ -92,6 +92,7 @@ func (a *app) caller(table *engine.Table) *schema.Caller {
 func (a *app) withState(work func(*engine.Table, *engine.State) error) error {
 	table, err := a.load(false)
 	if err != nil {
+		linef(a.stderr, "mcp-gateway: nothing was done, because the config says where the state is; mend it, then run this again")
 		return err
 	}
 	logs := a.newLogs(table, quiet)

@@ -14,6 +14,7 @@ import (
 
 	"vanzik.dev/mcp-gateway/engine/audit"
 	"vanzik.dev/mcp-gateway/engine/store"
+	"vanzik.dev/mcp-gateway/schema"
 )
 
 const (
@@ -86,7 +87,7 @@ func (q *query) moment(name string, now, otherwise time.Time) time.Time {
 	if value == "" {
 		return otherwise
 	}
-	if ago, err := time.ParseDuration(value); err == nil && ago >= 0 {
+	if ago, err := schema.ParseDuration(value); err == nil && ago >= 0 {
 		return now.Add(-ago)
 	}
 	at, err := time.Parse(time.RFC3339, value)
@@ -148,7 +149,7 @@ func (a *api) counts(r *request) (reply counts, err error) {
 	q, now := newQuery(r.URL.RawQuery), time.Now()
 	since, until, step := q.moment("since", now, now.Add(-time.Hour)), q.moment("until", now, now), time.Minute
 	if text := q.text("step"); text != "" {
-		step, _ = time.ParseDuration(text)
+		step, _ = schema.ParseDuration(text)
 	}
 	q.require(step >= time.Second && step%time.Second == 0, "step", "whole seconds, such as 30s or 1h")
 	q.require(since.Before(until) && until.Sub(since) <= maxSpan, "since", "before until, by ten years at most")

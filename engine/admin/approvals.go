@@ -3,9 +3,9 @@ package admin
 import (
 	"errors"
 	"fmt"
-	"time"
 
 	"vanzik.dev/mcp-gateway/engine/approval"
+	"vanzik.dev/mcp-gateway/schema"
 )
 
 const (
@@ -89,7 +89,7 @@ func decision(r *request, mayGrant bool) (approval.Decision, error) {
 	case !mayGrant:
 		return d, badRequestf(`"for" goes only with an approval`)
 	}
-	if d.For, err = time.ParseDuration(body.For); err != nil || d.For <= 0 {
+	if d.For, err = schema.ParseDuration(body.For); err != nil || d.For <= 0 {
 		return d, badRequestf(`"for" must be a duration above zero, such as 1h`)
 	}
 	return d, nil

@@ -118,7 +118,8 @@ func (im *importer) importServer(name string, s *server) Outcome {
 		}
 		outcome := Outcome{Name: name, Status: Present, Namespace: namespace, Target: u.Target, Preset: u.Preset.Value}
 		if !same {
-			outcome.Notes = []string{fmt.Sprintf("%s differs from the host's entry and was kept; to import the entry again, delete that file", schema.ShellWord(earlier))}
+			outcome.Notes = []string{fmt.Sprintf("%s differs from the host's entry and was kept; to import the entry instead, delete that file "+
+				"and import again (after --install, first put the entry back from the backup)", schema.ShellWord(earlier))}
 		} else if !isEarlier && (s.include != nil || len(s.exclude) > 0) {
 			outcome.Notes = []string{"this host's tool filter was not carried over, since hosts share the rules; add it to " + schema.ShellWord(u.Pos.File)}
 		}
