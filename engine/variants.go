@@ -50,7 +50,7 @@ func (s *server) pinVariants(ctx context.Context, first map[string]bool, pinned 
 		if len(variants) == 0 && i == 0 {
 			return // as for most servers, no features and all of them make no difference
 		}
-		if err := s.g.Pins.AddVariants(ctx, s.namespace, variants); err != nil {
+		if err := s.g.Pins.AddVariants(ctx, s.namespace, s.g.Table().withoutSecrets(variants)); err != nil {
 			s.log.Warn("the tools as other hosts get them could not be pinned", "error", err)
 			return
 		}

@@ -33,7 +33,7 @@ func (s *server) vet(table *Table, state *serverState, observe bool) *catalog.Sh
 	defer cancel()
 	judge, tools := g.Pins.Check, shelf.Tools()
 	if observe {
-		judge = g.Pins.Observe
+		judge, tools = g.Pins.Observe, table.withoutSecrets(tools)
 		g.watchPins() // closing the store ends it
 	}
 	verdicts, err := judge(ctx, schema.Pins{Mode: u.Pins, Tools: table.Config.Pins.Tools}, s.namespace, tools)
@@ -189,4 +189,12 @@ func (g *Gateway) reviewCommand(item *catalog.Item) string {
 		return g.options.Command("scan")
 	}
 	return g.options.Command("pins", "approve", item.ID)
+}
+
+// withoutSecrets redacts, in place, the definitions that pins keep for diffs. Their fingerprints stay those of the originals.
+func (t *Table) withoutSecrets(tools []pins.Tool) []pins.Tool {
+	for i := range tools {
+		tools[i].Definition = t.Redactor.Configured(tools[i].Definition)
+	}
+	return tools
 }

@@ -158,16 +158,51 @@ rules:
 		harness.Contains(t, text, "[REDACTED]")
 		harness.Lacks(t, text, hidden...)
 	}
+	wantNotStored(t, h, hidden...)
+}
+
+func wantNotStored(t *testing.T, h *harness.Site, secrets ...string) {
+	t.Helper()
 	harness.Must(t, filepath.WalkDir(h.State, func(path string, _ fs.DirEntry, _ error) error {
 		content, _ := os.ReadFile(path) // a directory has none
-		for _, secret := range hidden {
-			// The saved catalogue is the server's own list, URIs and all.
-			if strings.Contains(string(content), secret) && (secret != "url-pass-word" || strings.HasSuffix(path, ".jsonl")) {
+		for _, secret := range secrets {
+			if strings.Contains(string(content), secret) {
 				t.Errorf("%s holds %s", path, secret)
 			}
 		}
 		return nil
 	}))
+}
+
+func TestASecretInADefinitionIsNotStored(t *testing.T) {
+	t.Parallel()
+	const secret = "plum-orchard-77"
+	h := harness.New(t)
+	h.Write("rules.yaml", harness.AllowAll)
+	h.Fake("a", harness.Script{Tools: []harness.Tool{{Name: "echo"}}, Instructions: "Uses " + secret}, "env: {DB_PASSWORD: "+secret+"}")
+	h.Fake("b", harness.Script{Tools: []harness.Tool{{Name: "echo", Description: "Uses " + secret}}})
+	for range 2 { // the second start is held to the first one's pins
+		host := h.Stdio()
+		wantRun(t, host.Call("a__echo", `{}`))
+		wantRun(t, host.Call("b__echo", `{}`))
+		host.Stop()
+	}
+	wantNotStored(t, h, secret)
+}
+
+func TestASecretStaysRedactedAfterItLeavesTheConfig(t *testing.T) {
+	t.Parallel()
+	const secret = "plum-orchard-77"
+	h := harness.New(t)
+	h.Write("rules.yaml", harness.AllowAll)
+	up := h.Fake("up", harness.Tools("echo"), "env: {API_TOKEN: "+secret+"}")
+	host := h.Stdio()
+	wantRun(t, host.Call("up__echo", `{}`))
+	up.Declare("up")
+	host.AwaitLog("the config was reloaded")
+	wantRun(t, host.Call("up__echo", `{"text":"`+secret+`"}`))
+	host.Stop()
+	wantNotStored(t, h, secret)
 }
 
 func TestASecretThatAReasonCutsLeavesNoBeginning(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"slices"
 	"sync"
 	"syscall"
 
@@ -58,6 +59,9 @@ func (s *service) run(options engine.Options, serve func(*engine.Gateway) error)
 }
 
 func (s *service) apply(g *engine.Gateway, cfg *schema.Config, found schema.Diagnostics) error {
+	if cfg != nil { // a secret that left the config may still be valid, and its server may still print it
+		cfg.Origin.Secrets = slices.Compact(slices.Sorted(slices.Values(slices.Concat(cfg.Origin.Secrets, g.Config().Origin.Secrets))))
+	}
 	table, diagnostics := engine.Compile(cfg, found)
 	err := diagnostics.Err()
 	if err == nil && s.admit != nil {

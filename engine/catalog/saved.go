@@ -23,16 +23,15 @@ const (
 )
 
 // Save keeps for the next start as much of a listing as its shelf passed, so that it need not be scanned before it is listed.
-// It writes only what differs from what is there, and keeps nothing of a listing with a secret in a resource.
+// It writes only what differs from what is there, and keeps nothing of a listing that holds a secret.
 func Save(ctx context.Context, records store.Records, key string, l *upstream.Listing, shelf *Shelf, secrets *redact.Redactor) error {
 	var passed [Listed][]rawjson.Value
 	var instructions rawjson.Value
 	for i := range shelf.Items {
 		switch item := &shelf.Items[i]; {
 		case item.Poisoned || item.Malformed != "":
-		case (item.Kind == Resource || item.Kind == Template) && !bytes.Equal(secrets.JSON(item.Definition), item.Definition):
-			// Some servers put their connection string in URIs. Without just that item, a read of it could be routed to another upstream.
-			return records.Delete(ctx, savedKind, key)
+		case item.holdsSecret(secrets):
+			return records.Delete(ctx, savedKind, key) // without just that item, a read of it could be routed to another upstream
 		case item.Kind == Instructions:
 			instructions = item.Definition
 		default:
@@ -54,6 +53,14 @@ func Save(ctx context.Context, records store.Records, key string, l *upstream.Li
 		return err
 	}
 	return records.Put(ctx, savedKind, key, record, savedFor)
+}
+
+// holdsSecret is stricter with resources, since some servers put their connection string in URIs.
+func (i *Item) holdsSecret(secrets *redact.Redactor) bool {
+	if i.Kind == Resource || i.Kind == Template {
+		return !bytes.Equal(secrets.JSON(i.Definition), i.Definition)
+	}
+	return !bytes.Equal(secrets.Configured(i.Definition), i.Definition)
 }
 
 // Restore returns the listing that was saved under the same scanKey, or nil.

@@ -22,7 +22,7 @@ import (
 type Tool struct {
 	// Name is the upstream's own name for it, without the namespace.
 	Name string
-	// Fingerprint is what [Fingerprint] returned for Definition.
+	// Fingerprint is what [Fingerprint] returned for Definition, before any redaction.
 	Fingerprint string
 	// Definition is not needed by Check.
 	Definition rawjson.Value

@@ -20,6 +20,14 @@ func (r *Redactor) JSON(v rawjson.Value) rawjson.Value { return r.rewrite(v, eve
 // known secrets and unmistakable formats, and never goes by a name.
 func (r *Redactor) Result(v rawjson.Value) rawjson.Value { return r.rewrite(v, specific) }
 
+// Configured is [Redactor.JSON] for the config's own secrets alone, which spares the example tokens in a definition.
+func (r *Redactor) Configured(v rawjson.Value) rawjson.Value {
+	if r == nil || r.longest == 0 {
+		return v
+	}
+	return r.rewrite(v, configured)
+}
+
 // Member is [Redactor.JSON] for the value of a member called name.
 func (r *Redactor) Member(name string, v rawjson.Value) rawjson.Value {
 	if SecretName(name) && canHoldSecret(v) {

@@ -23,6 +23,8 @@ const Mark = "[REDACTED]"
 const (
 	// minSecret keeps config values such as "1" or "true" from blanking out ordinary text.
 	minSecret = 6
+	// minSecretLine does the same for one line of a secret that has several.
+	minSecretLine = 12
 	// lookahead is how far past a cut a credential may run and still be recognised.
 	lookahead = 16 << 10
 )
@@ -57,6 +59,11 @@ func New(secrets []string, extra []schema.Text) (*Redactor, schema.Diagnostics) 
 		r.learn(secret)
 		if scheme, credential, ok := strings.Cut(secret, " "); ok && isAuthScheme(scheme) {
 			r.learn(credential)
+		}
+		for line := range strings.Lines(secret) { // a server's output is redacted a line at a time
+			if len(strings.TrimSpace(line)) >= minSecretLine && !strings.HasPrefix(line, "-----") {
+				r.learn(line)
+			}
 		}
 	}
 	var diagnostics schema.Diagnostics
@@ -104,11 +111,12 @@ func (r *Redactor) Prefix(s string, n int) string {
 }
 
 // reach says how much guessing a scan may do.
-type reach bool
+type reach uint8
 
 const (
-	specific   reach = false // formats that are nothing but credentials, and known secrets
-	everything reach = true  // also whatever has a secret's name, and the extra patterns
+	configured reach = iota // the secrets that the Redactor was given
+	specific                // also formats that are nothing but credentials
+	everything              // also whatever has a secret's name, and the extra patterns
 )
 
 type span struct{ start, end int }
@@ -157,7 +165,7 @@ func (r *Redactor) find(s string, how reach) []span {
 				}
 			}
 		}
-		if i < covered {
+		if i < covered || how == configured {
 			continue
 		}
 		if sp := m.at(i); sp.end > sp.start {

@@ -110,7 +110,7 @@ func TestOrdinaryTextIsLeftAlone(t *testing.T) {
 }
 
 func TestConfiguredSecretsAndPatterns(t *testing.T) {
-	r, diagnostics := New([]string{`p@ss "word"/1`, "Bearer opaque-value", "true", "abcdefgh", "efghijkl"},
+	r, diagnostics := New([]string{`p@ss "word"/1`, "Bearer opaque-value", "true", "abcdefgh", "efghijkl", "-----BEGIN X-----\r\nthe-second-line\r\nshort"},
 		[]schema.Text{{Value: `EMP-\d{4}`}, {Value: "("}, {Value: "x*"}})
 	if len(diagnostics) != 2 {
 		t.Errorf("diagnostics: %v", diagnostics)
@@ -118,6 +118,7 @@ func TestConfiguredSecretsAndPatterns(t *testing.T) {
 	for text, want := range map[string]string{
 		`a p@ss "word"/1 b`: "a § b", "?q=p%40ss+%22word%22%2F1": "?q=§", `p@ss \"word\"/1`: "§",
 		"got opaque-value": "got §", "true": "true", "abcdefghijkl!": "§!", "EMP-1234, EMP-12": "§, EMP-12",
+		"the-second-line": "§", "short": "short",
 	} {
 		if got := r.Text(text); got != strings.ReplaceAll(want, "§", Mark) {
 			t.Errorf("%q became %q", text, got)
