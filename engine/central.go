@@ -53,6 +53,9 @@ func (c *call) consultGuard() step {
 	r := refusal{decision: d.Decision, rule: d.MatchedRule, reason: d.Reason, approvalID: d.ApprovalID, approvalURL: d.ApprovalURL, inChecks: true}
 	switch d.Decision {
 	case audit.Allow:
+		if _, routed := c.latest().routes[c.entry.Namespace]; !routed {
+			return again // a removed upstream finishes only the calls that it has begun
+		}
 		_, stopped := c.rejudge(c.ctx, c.approval != nil) // the local rules may have changed during the wait
 		if stopped == nil {
 			return next

@@ -120,7 +120,8 @@ func (t *Table) runTests(found *schema.Diagnostics) {
 			caller = t.Config.Caller(test.Principal.Value)
 		}
 		call := NewCall(scope, id, rawjson.Value(test.Args), &caller)
-		t.Judge(call, testHistory(test), &j)
+		t.project(call, &j)
+		t.decideLocally(call, testHistory(test), &j)
 		if j.Decision.Key() == test.Expect {
 			continue
 		}
@@ -133,6 +134,8 @@ func (t *Table) runTests(found *schema.Diagnostics) {
 		}
 		if t.Config.Upstreams[call.Namespace] == nil { // its rules may have gone with its drop-in
 			report, where = found.Warnf, where+"; there is no upstream "+call.Namespace+", so this does not stop the config from loading"
+		} else if j.Deciding.Unmatched && t.Config.Guard.URL != "" { // the same drop-ins may serve with and without --guard-url
+			report, where = found.Warnf, where+"; add a deny rule if this gateway must refuse it by itself"
 		}
 		report(test.Pos, "test %s failed: expected %s, got %s: %s%s", name, test.Expect, j.Decision.Key(), j.Deciding.Reason, where)
 	}

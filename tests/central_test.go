@@ -356,3 +356,16 @@ func TestTheServerDecidesWhatAHostMayListenTo(t *testing.T) {
 	harness.Contains(t, granted, "open")
 	harness.Lacks(t, granted, "closed")
 }
+
+func TestConfigTestsKnowThatTheCentralServerDecides(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	h.Fake("fs", harness.Tools("read", "wipe"))
+	h.Write("tests.yaml", `
+guard: {url: "https://central.example"}
+tests: [{call: "fs:read", expect: allow}, {call: "fs:wipe", expect: deny}]`)
+	result := h.Run("validate")
+	harness.Equal(t, "exit status", result.Code, 0)
+	harness.Contains(t, result.Stderr, "warning: test fs:wipe failed", "left to the central server")
+	harness.Lacks(t, result.Stderr, "fs:read")
+}

@@ -23,8 +23,8 @@ func TestACallThatAsksAQuestionIsNotItsOwnPrior(t *testing.T) {
 	wantRefusal(t, host.Call("up__deploy", `{}`), "DENY", "deny:mcp_tool")
 }
 
-func TestADenySavedWhileTheCentralServerDecidesStopsTheCall(t *testing.T) {
-	t.Parallel()
+// callHeldAtTheCentralServer begins a call that the server will allow once release is called.
+func callHeldAtTheCentralServer(t *testing.T) (_ *harness.Site, _ *harness.Fake, _ *harness.Client, release func() harness.JSON) {
 	central := newAuthority(t, centralRules)
 	target, err := url.Parse(central.server.URL)
 	harness.Must(t, err)
@@ -40,10 +40,27 @@ func TestADenySavedWhileTheCentralServerDecidesStopsTheCall(t *testing.T) {
 	laptop, fs, host := guardedLaptop(t, slow, central.token, "guard: {timeout: 1m}")
 	call := host.BeginCall("fs__read", `{}`)
 	harness.Eventually(t, "the server to be asked", func() bool { return len(asked) > 0 })
+	return laptop, fs, host, func() harness.JSON {
+		close(proceed)
+		return call.Wait()
+	}
+}
+
+func TestADenySavedWhileTheCentralServerDecidesStopsTheCall(t *testing.T) {
+	t.Parallel()
+	laptop, fs, host, release := callHeldAtTheCentralServer(t)
 	laptop.Write("deny.yaml", `rules: [{scope: mcp_tool, deny: ["fs:read"]}]`)
 	host.AwaitTools("fs__run", "fs__wipe", "fs__write")
-	close(proceed)
-	wantRefusal(t, call.Wait(), "DENY", "deny:mcp_tool")
+	wantRefusal(t, release(), "DENY", "deny:mcp_tool")
+	harness.Equal(t, "calls that arrived", len(fs.Calls()), 0)
+}
+
+func TestAnUpstreamDisabledWhileTheCentralServerDecidesGetsNoCall(t *testing.T) {
+	t.Parallel()
+	_, fs, host, release := callHeldAtTheCentralServer(t)
+	fs.Declare("fs", "enabled: false")
+	host.AwaitLog("the config was reloaded")
+	harness.Contains(t, release(), "unknown tool")
 	harness.Equal(t, "calls that arrived", len(fs.Calls()), 0)
 }
 
