@@ -58,8 +58,9 @@ func (g *Gateway) Apply(table *Table) error {
 	for _, s := range servers {
 		s.reloaded(old.Table, table)
 	}
-	if !reflect.DeepEqual(old.Config.Telemetry, cfg.Telemetry) || old.Config.HTTP.Listen != cfg.HTTP.Listen || !reflect.DeepEqual(old.Config.HTTP.TLS, cfg.HTTP.TLS) {
-		g.log.Warn("changes to telemetry, http.listen and http.tls take effect at the next start")
+	if !reflect.DeepEqual(old.Config.Telemetry, cfg.Telemetry) || old.Config.Gateway.LogFormat != cfg.Gateway.LogFormat ||
+		old.Config.HTTP.Listen != cfg.HTTP.Listen || !reflect.DeepEqual(old.Config.HTTP.TLS, cfg.HTTP.TLS) {
+		g.log.Warn("changes to telemetry, log_format, http.listen and http.tls take effect at the next start")
 	}
 	g.changed(nil)
 	g.Event(table, "reload", "", map[string]string{"status": "applied", "previous_config_hash": old.Config.Origin.Hash})

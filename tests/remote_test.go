@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"vanzik.dev/mcp-gateway/tests/harness"
 )
 
@@ -285,4 +287,47 @@ func TestAnSSEServerCannotSendItsHeadersElsewhere(t *testing.T) {
 	h.Write("old.yaml", fmt.Sprintf("upstreams: {old: {url: %q, transport: sse}}\n%s", url, harness.AllowAll))
 	harness.Contains(t, h.Stdio().Call("old__echo", `{}`), "another origin")
 	harness.Equal(t, "requests to the other origin", len(other.requests("initialize")), 0)
+}
+
+func TestAnSSEPostEndsWithItsCall(t *testing.T) {
+	t.Parallel()
+	var posted, ended atomic.Int64
+	server := newSDKServer(harness.Legacy)
+	sdk := mcp.NewSSEHandler(func(*http.Request) *mcp.Server { return server }, nil)
+	url := serveOnLoopback(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if r.Body = io.NopCloser(bytes.NewReader(body)); harness.JSON(body).Str("method") != "tools/call" {
+			sdk.ServeHTTP(w, r)
+			return
+		}
+		posted.Add(1)
+		<-r.Context().Done()
+		ended.Add(1)
+	}))
+	h := harness.New(t)
+	h.Write("old.yaml", fmt.Sprintf("upstreams: {old: {url: %q, transport: sse}}\n%s", url, harness.AllowAll))
+	call := h.Stdio().BeginCall("old__echo", `{}`)
+	harness.Eventually(t, "the post to arrive", func() bool { return posted.Load() == 1 })
+	call.Cancel()
+	harness.Eventually(t, "the post to end", func() bool { return ended.Load() == 1 })
+}
+
+func TestAListThatNeverComesHoldsACallOnlyForItsTimeout(t *testing.T) {
+	t.Parallel()
+	web := newRemoteServer(t)
+	h := harness.New(t)
+	h.Write("web.yaml", fmt.Sprintf("upstreams: {web: {url: %q, timeout: 2s, start_timeout: 1h}}\n%s", web.url, harness.AllowAll))
+	host := h.Stdio()
+	host.Call("web__echo", `{}`)
+	listed := len(web.requests("tools/list"))
+	web.setIntercept(func(_ http.ResponseWriter, r remoteRequest) bool {
+		if r.what == "tools/list" {
+			<-t.Context().Done()
+		}
+		return false
+	})
+	web.restart(harness.Legacy) // renewing the session asks for the list again
+	host.Call("web__echo", `{}`)
+	harness.Eventually(t, "the list to be asked for", func() bool { return len(web.requests("tools/list")) > listed })
+	harness.Contains(t, host.Call("web__echo", `{}`), "has not listed them")
 }

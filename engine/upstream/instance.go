@@ -142,17 +142,34 @@ func (i *Instance) serve(ctx context.Context, c *Conn, listing *Listing) error {
 		case <-c.changes.wake:
 		}
 		pause(ctx, time.Until(gap))
-		what := change(c.changes.due.Swap(0))
-		bounded, cancel := context.WithTimeout(ctx, i.options.StartTimeout())
-		if what&(watchesLost|watchesChanged) != 0 {
-			i.setWatches(bounded, c, what&watchesLost != 0)
-		}
 		var err error
-		listing, err = c.list(bounded, *listing, what)
-		cancel()
-		if err != nil {
+		if listing, err = i.catchUp(ctx, c, listing); err != nil {
 			return err // tools that changed and cannot be read cannot be trusted
 		}
+	}
+}
+
+// catchUp acts on the changes that are due, unless the connection is given up first.
+func (i *Instance) catchUp(ctx context.Context, c *Conn, old *Listing) (*Listing, error) {
+	ctx, cancel := context.WithTimeout(ctx, i.options.StartTimeout())
+	defer cancel()
+	go func() {
+		select {
+		case <-c.broken:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	what := change(c.changes.due.Swap(0))
+	if what&(watchesLost|watchesChanged) != 0 {
+		i.setWatches(ctx, c, what&watchesLost != 0)
+	}
+	listing, err := c.list(ctx, *old, what)
+	select {
+	case <-c.broken:
+		return nil, c.err
+	default:
+		return listing, err
 	}
 }
 

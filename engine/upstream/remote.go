@@ -37,6 +37,7 @@ type remote struct {
 	stop   context.CancelFunc
 	// answering counts the answers that are on their way to the server.
 	answering atomic.Int32
+	aborts    sync.Map // *Call to context.CancelFunc
 
 	mu      sync.Mutex
 	closed  bool
@@ -61,6 +62,39 @@ func (r *remote) start(group *sync.WaitGroup, work func()) *Failure {
 	}
 	group.Go(work)
 	return nil
+}
+
+// startCall runs a call's HTTP exchange on a goroutine of its own, until it is done or aborted.
+func (r *remote) startCall(call *Call, exchange func(ctx context.Context, abort func()) *Failure) *Failure {
+	ctx, abort := context.WithCancel(r.ctx)
+	r.aborts.Store(call, abort)
+	done := func() {
+		abort()
+		r.aborts.Delete(call)
+	}
+	failure := r.start(&r.workers, func() {
+		defer done()
+		if !r.conn.inFlight(call) {
+			return // its cancellation may already have overtaken it
+		}
+		if failure := exchange(ctx, abort); failure != nil && ctx.Err() == nil {
+			r.failCall(call, failure)
+		}
+	})
+	if failure != nil {
+		done()
+	}
+	return failure
+}
+
+// abortCall ends the exchange of a call that nobody waits for.
+func (r *remote) abortCall(call *Call, atOnce bool) {
+	if abort, ok := r.aborts.Load(call); ok && atOnce {
+		abort.(context.CancelFunc)()
+	} else if ok {
+		// A legacy server that sees its stream close first may drop the cancellation that follows.
+		time.AfterFunc(lingerAfterReply, abort.(context.CancelFunc))
+	}
 }
 
 // notice delivers a notification or an answer in the background.

@@ -71,11 +71,7 @@ func (t *sse) send(f *wire.Frame, call *Call, _ *wire.Batch) *Failure {
 		return t.notice(f)
 	}
 	body := f.AppendTo(nil)
-	return t.start(&t.workers, func() {
-		if failure := t.post(t.ctx, body); failure != nil {
-			t.failCall(call, failure)
-		}
-	})
+	return t.startCall(call, func(ctx context.Context, _ func()) *Failure { return t.post(ctx, body) })
 }
 
 func (t *sse) deliver(ctx context.Context, f *wire.Frame) error {
@@ -85,6 +81,9 @@ func (t *sse) deliver(ctx context.Context, f *wire.Frame) error {
 	return nil
 }
 
-func (t *sse) abandon(*Call) bool { return false }
+func (t *sse) abandon(call *Call) bool {
+	t.abortCall(call, false)
+	return false
+}
 
 func (t *sse) close() { t.shutDown() }

@@ -34,14 +34,22 @@ func (c *Conn) openStdio(ctx context.Context) error {
 	}
 	t := &stdio{conn: c, process: process, cleanup: cleanup, outbox: wire.NewOutbox(process.Stdin, stdinBacklog)}
 	c.transport = t
-	quiet := make(chan struct{})
+	quiet, drained := make(chan struct{}), make(chan struct{})
 	t.readers.Go(func() {
 		defer close(quiet)
 		t.readStderr()
 	})
 	t.readers.Go(func() {
 		t.readStdout()
+		close(drained)
 		c.end(t.exitReason(quiet))
+	})
+	t.readers.Go(func() {
+		select {
+		case <-process.Done():
+			process.Stop() // a helper that left its group could keep the pipes open, and so hide the exit
+		case <-drained:
+		}
 	})
 	return nil
 }

@@ -30,7 +30,6 @@ type streamable struct {
 	remote
 	session  atomic.Pointer[string]
 	renewing sync.Mutex
-	aborts   sync.Map // *Call to context.CancelFunc
 }
 
 func (c *Conn) openStreamable() {
@@ -53,22 +52,7 @@ func (t *streamable) send(f *wire.Frame, call *Call, _ *wire.Batch) *Failure {
 			header.Set(wire.HeaderName, wire.EncodeHeader(name.Str()))
 		}
 	}
-	ctx, abort := context.WithCancel(t.ctx)
-	t.aborts.Store(call, abort)
-	done := func() {
-		abort()
-		t.aborts.Delete(call)
-	}
-	failure := t.start(&t.workers, func() {
-		defer done()
-		if failure := t.exchange(ctx, abort, call, body, header); failure != nil && ctx.Err() == nil {
-			t.failCall(call, failure)
-		}
-	})
-	if failure != nil {
-		done()
-	}
-	return failure
+	return t.startCall(call, func(ctx context.Context, abort func()) *Failure { return t.exchange(ctx, abort, call, body, header) })
 }
 
 // inSession adds the headers that follow a legacy handshake, and returns the session's id.
@@ -85,9 +69,6 @@ func (t *streamable) inSession(header http.Header) string {
 
 // exchange posts a request and reads until its reply. A failure counts only if the call is still in flight.
 func (t *streamable) exchange(ctx context.Context, abort func(), call *Call, body []byte, header http.Header) *Failure {
-	if !t.conn.inFlight(call) {
-		return nil // its cancellation may already have overtaken it
-	}
 	session := ""
 	if call.Method != wire.Initialize {
 		session = t.inSession(header)
@@ -282,12 +263,7 @@ func (t *streamable) deliver(ctx context.Context, f *wire.Frame) error {
 
 func (t *streamable) abandon(call *Call) bool {
 	modern := t.conn.Revision().Modern()
-	if abort, ok := t.aborts.Load(call); ok && modern {
-		abort.(context.CancelFunc)()
-	} else if ok {
-		// A legacy server that sees its stream close first may drop the cancellation that follows.
-		time.AfterFunc(lingerAfterReply, abort.(context.CancelFunc))
-	}
+	t.abortCall(call, modern)
 	return modern
 }
 

@@ -141,6 +141,8 @@ func (c *Client) read(response *http.Response, id JSON) {
 			c.receive(failure(id, response.StatusCode, string(body)))
 		} else if err == nil && len(body) > 0 {
 			c.receive(JSON(body))
+		} else if err != nil && response.Request.Context().Err() == nil {
+			c.receive(failure(id, -1, err.Error()))
 		}
 		return
 	}
