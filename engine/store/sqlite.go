@@ -5,6 +5,8 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"sync/atomic"
 	"time"
@@ -16,7 +18,8 @@ type sqliteRecords struct {
 	dir     string
 	bells   bells
 	db      atomic.Pointer[sql.DB]
-	writing turn // queues this process's writers, which would otherwise poll
+	file    fs.FileInfo // set before db
+	writing turn        // queues this process's writers, which would otherwise poll
 	opening turn
 	closed  bool // guarded by opening
 }
@@ -130,6 +133,10 @@ func (s *sqliteRecords) Update(ctx context.Context, kind, key string, ttl time.D
 		return err
 	}
 	defer s.writing.release()
+	// What went into a file that has lost its name would be seen by no other process, and be gone at exit.
+	if info, err := os.Stat(s.path()); errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(info, s.file) {
+		return s.explain(errors.New("it was removed or replaced while in use; restart the gateway"))
+	}
 	write := true
 	err = s.use(ctx, func(ctx context.Context, db *sql.DB) error {
 		return transact(ctx, db, func(conn *sql.Conn) error {

@@ -78,6 +78,9 @@ func (s *sqliteRecords) connect(ctx context.Context) (*sql.DB, error) {
 	if err == nil && version != schemaVersion {
 		err = fmt.Errorf("written by a newer mcp-gateway (format %d; this one reads %d): upgrade, or set another gateway.state_dir", version, schemaVersion)
 	}
+	if err == nil {
+		s.file, err = os.Stat(path)
+	}
 	if err != nil {
 		db.Close()
 		return nil, err

@@ -35,6 +35,22 @@ func TestFilesAreMadeOnFirstUseAndArePrivate(t *testing.T) {
 	}))
 }
 
+func TestNothingIsWrittenToADatabaseThatWasRemoved(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("an open file cannot be removed")
+	}
+	ctx, at := t.Context(), Site{Dir: t.TempDir()}
+	st := at.Open(t)
+	Check(t, st.Records.Put(ctx, "a", "k", []byte("v"), 0))
+	Check(t, os.RemoveAll(at.Dir))
+	for _, state := range []string{"removed", "replaced"} {
+		if err := st.Records.Put(ctx, "a", "k", []byte(state), 0); err == nil || !strings.Contains(err.Error(), "restart the gateway") {
+			t.Errorf("a write once it was %s gave %v", state, err)
+		}
+		Check(t, at.Open(t).Records.Put(ctx, "b", "k", []byte("v"), 0))
+	}
+}
+
 func sample(t *testing.T) (at Site, path string) {
 	at = Site{Dir: t.TempDir()}
 	path = filepath.Join(at.Dir, "state.db")
