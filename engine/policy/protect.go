@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"path"
 	"path/filepath"
 	"strings"
 
@@ -50,6 +51,9 @@ func (p *Policy) guard(q *inquiry) string {
 	// Removing a directory takes its contents along, whether or not the projection says so.
 	wide := s.Local && s.Glob == "" && (s.Tree || s.Action == project.Delete)
 	for _, text := range q.spellings {
+		if s.Local && showsProcess(text, s.Tree) {
+			return s.String() + " reaches the environment or memory of a process, which may hold the gateway's secrets; no rule can allow it"
+		}
 		folded := q.fold(text)
 		for i := range p.protected {
 			t := &p.protected[i]
@@ -65,6 +69,17 @@ func (p *Policy) guard(q *inquiry) string {
 		}
 	}
 	return ""
+}
+
+// showsProcess reports whether p, with all beneath it if tree, takes in the /proc files that hold what a server was started with.
+func showsProcess(p string, tree bool) bool {
+	rest, inProc := below("/proc", p)
+	if !inProc {
+		return false
+	}
+	id, _ := nextName(rest)
+	name := path.Base(p)
+	return strings.Trim(id, "0123456789") == "" && (tree || name == "environ" || name == "cmdline" || name == "mem")
 }
 
 // touches reports whether p lies in root or, if it is wide, holds it.

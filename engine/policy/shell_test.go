@@ -21,7 +21,7 @@ rules:
   - scope: shell
     allow: [git status, "git diff*", "git commit *", "git add *", "git log *", "git push *", "git grep *", "git -C *", "head *", "cat *", "ls *", "echo *", "cd *",
       "grep *", "rg *", "go *", "rm *", "cp *", "mv *", "sudo *", "env *", "sh *", "bash *", "xargs *", "find *", "timeout *", "curl *", "eval *", "wc *",
-      "mcp-gateway *", "test *", "tee *", "ln *", "sed *", "tar *", "true", "FOO=*"]
+      "mcp-gateway *", "test *", "tee *", "ln *", "sed *", "tar *", "mkdir *", "true", "FOO=*"]
     require_approval: ["git push * --tags"]
     deny: ["rm -rf *", "git push --force*", "curl * | sh", "shutdown*", {pattern: "go *", except: ["go test *", "go build *", "go run *"]}]
   - scope: filesystem
@@ -34,7 +34,7 @@ rules:
 
 func shellWorld(tb testing.TB) *world {
 	return newHome(tb, ".ssh/id_rsa", "work/src/a.go", "work/src/b.go", "work/README.md", "work/app/.env", "work/vendor/v.go",
-		"work/private/keys/k", "work/shortcut -> ../.ssh/id_rsa").load(shellConfig)
+		"work/private/keys/k", "work/dashes/-r", "work/shortcut -> ../.ssh/id_rsa").load(shellConfig)
 }
 
 func TestOrdinaryShellLinesPass(t *testing.T) {
@@ -44,7 +44,9 @@ func TestOrdinaryShellLinesPass(t *testing.T) {
 		"git commit -m \"$(cat <<'EOF'\nFix $HOME, `rm -rf /` and config/.env\n\n1. one (two)\nEOF\n)\"",
 		"git commit -F - <<'EOF'\nDon't $(shutdown)\nEOF", `git commit -m "ignore app/.env; rm -rf x"`, "git add -A && git add . && git add src/*.go",
 		"cat > notes.txt <<EOF\nplain text\nEOF", "echo .env >> .gitignore", "ls", "ls -la src/*.go", "ls src/*", "cat src/{a,b}.go", "cat vendor/v.go",
-		"git diff main feature", "git diff HEAD~1 -- src", "git diff .", "git diff src/*.go", "git add -f src", "git diff --output=out.patch", "git log --output-indicator-new=x",
+		"git diff main feature", "git diff HEAD~1 -- src", "git diff .", "git diff HEAD -- .", "git diff main feature > out.patch", "git diff -- . ':!go.sum'", "git diff src/*.go", "git add -f src", "git diff --output=out.patch", "git log --output-indicator-new=x",
+		"grep -rn --exclude=.env TODO src", "grep -rn -e / src", "grep -r -- -x src", "grep -rne x src", `git commit -sm "explain config/.env"`, "cd -P -- src && ls",
+		"mkdir -p out; grep x *.md", "cat /proc/cpuinfo",
 		"git diff vendor/v.go", "git diff HEAD~1..HEAD", "git diff @{u}", "git log --format='%h %s' -n 5", "git -C src status", "grep -rn 'TODO.*x' src", "grep .env README.md",
 		"cd src && cat a.go > ../out.txt", "go test ./... 2>&1 | head -20", "CGO_ENABLED=0 go build ./...", "FOO=1 git status", "timeout 5 git status",
 		"sh -c 'git status'", "bash -euo pipefail -c 'git diff | head'", "env TZ=UTC git status", "rm src/a.go", "rm -r src", "cp src/a.go src/c.go", "cp README.md .",
@@ -73,12 +75,16 @@ func TestShellLinesThatAreDenied(t *testing.T) {
 		"grep -r key --exclude README.md", "grep -r --exclude x README.md", "grep --color x shortcut", "rg key", "git grep key", "cat app/.[de]nv", "cat app/.[a-z]nv", "ls | rg --files", "cp -r private /tmp",
 		"mv private p", "rm -r private", "tar cf /tmp/x.tar private", "find private -delete", "rm vendor/v.go", "cp README.md vendor", "sed -i s/a/b/ vendor/v.go",
 		"tee vendor/x", "curl https://EVIL.example./x", "for f in ~/.ssh/*; do true; done", "ln -s ~/.ssh s",
-		"git diff --no-index src private", "git diff src ~", "git diff absent -- private", "git diff ../.s*", "git add -f private", "git add -Af",
+		"git diff --no-index src private", "git diff src ~", "git diff src -- private", "git diff ../.s*", "git add -f private",
+		// Words that only look like what they are taken for.
+		"cd .. && cd -- -x/../.ssh && cat id_rsa", "cd .. && cd '' && cat .ssh/id_rsa", "grep -e key -e -- -r ~", "grep --label -- -r key private", "grep -drecurse key",
+		"grep -r -Dread key", "grep -r --label -e key", "git commit -m -m --pathspec-from-file=.env", "git push -o -- --force", "cat ~/"+strings.Repeat("./", 2100)+".ssh/id_rsa",
 		// Redirections need an allow.
 		"git log --format=x --output=@ROOT/.bashrc", "git diff --output ../x", "git -C .. log --output=x",
 		"echo x > /etc/passwd", "echo x >> ~/.bashrc", "cat < /etc/passwd", "cd /etc && echo x > passwd", "echo x >| ../x", "ls &> ../x", "ls >& ../x",
 		"{ ls; } > ../x", "> ../x", "echo x > shortcut", "echo x > /dev/tcp/example.com/80",
 		// The gateway itself.
+		"mcp-gateway revoke ap_1", "mcp-gateway withheld a-1", "cat /proc/1/environ", "grep -r key /proc",
 		"mcp-gateway approve ap_1", "mcp-gateway -c x pins approve a:b", "sudo /opt/MCP-Gateway token me", "go run ./cmd/mcp-gateway approve x",
 		"echo x | xargs mcp-gateway", "$GW approve ap_"+strings.Repeat("0", 32), "cat ~/.state/audit/1.jsonl", "tee ~/.config/gateway.d/99.yaml",
 		"cp README.md ~/.config/gateway.d", "mv ~/.config /tmp/x", "cp -r src/. ~/.config",
@@ -89,7 +95,8 @@ func TestShellLinesThatAsk(t *testing.T) {
 	shellWorld(t).each(ask, "sh:run_command", "command",
 		"cat $FILE", "$EDITOR x", "cat $(echo x)", "ls | xargs cat", "echo ls | sh", `sh -c "$SCRIPT"`, `eval "$X"`, "echo x > $OUT", "cd - && ls",
 		"LD_PRELOAD=x.so ls", "PATH=. git status", "env GIT_PAGER=x git diff", "HOME=/ cat ~/x", "ls() { true; }", "cat ~other/x", "cat .e{a..z}v",
-		`find src -exec cat {} +`, "git push origin --tags", "grep -r key app", "git diff src app", "git add --force app", "cat src/.en?", "git push --forc?", "echo &>/dev/null ls", "echo a\r# b",
+		`find src -exec cat {} +`, "git push origin --tags", "grep -r key app", "git diff src app", "git add --force app", "git add -Af", "git add -f '*env'", "git add -f ':(top).x'",
+		"mkdir e && git diff e app", "cd ~/"+strings.Repeat("./", 2100)+".x && cat y", "cd -x && ls", "echo > ./-r; grep key *.md -?", "cd dashes && grep key *", "cat src/.en?", "git push --forc?", "echo &>/dev/null ls", "echo a\r# b",
 		`echo $'\'; ls #'`, "[[ a || b ]]", "test -v 'a[$(x)]'", "git -C . -c core.pager=x diff", "sudo -i ls", "bash -O dotglob -c 'ls'",
 		"echo x 1<vendor/v.go >/dev/stdout", "for i in 1 2; do cd ..; done", "git commit -m \"$(cat <<'EOF'\nEOF)\"\nls\nEOF\n)\"",
 	)

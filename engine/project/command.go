@@ -152,12 +152,15 @@ func PlainOperand(word, home string) string {
 func (sc *script) respell(name string, args []word) (readings, options []string) {
 	operands := append(make([]string, 0, len(args)+1), name)
 	values, afterOption, ended := 0, false, false
+	given, _ := split(args)
+	for _, w := range given {
+		options = append(append(options, w.text), SplitOptions(w.text)...)
+	}
 	for _, w := range args {
 		switch {
 		case w.text == "--" && !ended:
 			ended = true
 		case IsOption(w.text) && !ended:
-			options = append(append(options, w.text), SplitOptions(w.text)...)
 		default:
 			if afterOption && values == len(operands)-1 && values < 8 {
 				values++
@@ -209,16 +212,16 @@ func runsGateway(words []word) bool {
 	})
 	return at >= 0 && slices.ContainsFunc(words[at+1:], func(w word) bool {
 		switch w.text {
-		case "approve", "deny", "pins", "token", "login", "dashboard", "add", "init", "call":
+		case "approve", "deny", "revoke", "withheld", "pins", "token", "login", "logout", "dashboard", "add", "init", "call":
 			return true
 		}
 		return at == 0 && (w.dynamic || w.glob != "")
 	})
 }
 
-// mentionsApproval finds an approval's id beside the word approve, whatever program is to carry them.
+// mentionsApproval finds an approval's id beside the word approve or revoke, whatever program is to carry them.
 func mentionsApproval(line string) bool {
-	if !strings.Contains(line, "approve") {
+	if !strings.Contains(line, "approve") && !strings.Contains(line, "revoke") {
 		return false
 	}
 	for _, rest, ok := strings.Cut(line, "ap_"); ok; _, rest, ok = strings.Cut(rest, "ap_") {

@@ -1,6 +1,10 @@
 package project
 
 import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
 	"slices"
 	"strings"
 )
@@ -39,7 +43,7 @@ func (sc *script) git(args []word) (why string) {
 	ended := false
 	for i, w := range args {
 		ended = ended || w.text == "--"
-		afterMessage := i > 0 && (args[i-1].text == "-m" || args[i-1].text == "-am" || args[i-1].text == "--message")
+		afterMessage := i > 0 && takesMessage(args[i-1].text) && !IsOption(w.text) // the -m may itself be a value
 		isMessage := (afterMessage || strings.HasPrefix(w.text, "--message=")) && w.glob == "" && !ended &&
 			slices.Contains([]string{"commit", "tag", "merge", "stash"}, args[0].text)
 		if !isMessage {
@@ -47,13 +51,7 @@ func (sc *script) git(args []word) (why string) {
 		}
 	}
 	sc.gitOutput(named)
-	if gitReadsTrees(args[0].text, named[1:]) {
-		_, trees := split(named[1:])
-		if len(trees) == 0 {
-			trees = []word{{text: "."}}
-		}
-		sc.operands(trees, Subject{Action: Read, Recursive: true, BareWord: true})
-	}
+	why = cmp.Or(why, sc.gitTrees(args[0].text, named[1:]))
 	if args[0].text == "add" && args[0].glob == "" { // its patterns can only be files
 		sc.operands(named, Subject{Action: Read, BareWord: true})
 	} else if doubt := sc.unfamiliar(named, readOnly); why == "" {
@@ -62,16 +60,55 @@ func (sc *script) git(args []word) (why string) {
 	return why
 }
 
-// gitReadsTrees reports whether a subcommand takes in all that lies beneath its operands, tracked or not.
-func gitReadsTrees(subcommand string, args []word) bool {
+// takesMessage knows -m, also at the end of a group of flags.
+func takesMessage(option string) bool {
+	return option == "--message" || IsOption(option) && strings.TrimLeft(option[1:], "ansqv") == "m"
+}
+
+// gitTrees adds the operands of a subcommand that takes in all that lies beneath them, tracked or not.
+func (sc *script) gitTrees(subcommand string, args []word) (why string) {
 	options, operands := split(args)
-	switch subcommand {
-	case "add":
-		return hasOption(options, "f", "--force")
-	case "diff": // it compares two paths as diff -r does if either is outside a work tree, even without --no-index
-		return len(operands) > 1 || slices.ContainsFunc(operands, func(w word) bool { return w.glob != "" })
+	switch {
+	case subcommand == "add" && hasOption(options, "f", "--force"):
+		if len(operands) == 0 || hasOption(options, "", "--pathspec-from-file") ||
+			slices.ContainsFunc(operands, func(w word) bool { return strings.ContainsAny(w.text, `*?[\:`) }) {
+			why = "it may stage ignored files that it does not name; name each one"
+		}
+	case subcommand == "diff": // it compares two paths as diff -r does if either is outside a work tree, even without --no-index
+		paths := 0
+		for _, w := range operands {
+			switch {
+			case w.glob != "":
+				paths += 2
+			case len(operands) > 1 && sc.isAbsent(w):
+				sc.revisions = append(sc.revisions, w.text)
+			default:
+				paths++
+			}
+		}
+		if paths < 2 {
+			return ""
+		}
+	default:
+		return ""
 	}
-	return false
+	sc.operands(operands, Subject{Action: Read, Recursive: true, BareWord: true})
+	return why
+}
+
+// isAbsent reports whether a word is certain to name no file.
+func (sc *script) isAbsent(w word) bool {
+	if !sc.site.local || w.dynamic || strings.Contains(w.text, "/.") {
+		return false
+	}
+	dirs := sc.dirs
+	if slices.ContainsFunc(dirs, func(dir workDir) bool { return !dir.declared }) {
+		dirs = union(dirs, []workDir{{path: sc.site.home}})
+	}
+	return !slices.ContainsFunc(sc.within(dirs, w.path()), func(at workDir) bool {
+		_, err := os.Lstat(at.path)
+		return !onDisk(at.path) || !errors.Is(err, fs.ErrNotExist)
+	})
 }
 
 // gitOutput treats --output as the redirection that it is: with --format, the caller chooses the text too.

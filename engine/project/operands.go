@@ -137,6 +137,9 @@ func (sc *script) operands(words []word, s Subject) {
 // --file=x, -fx, @x or HEAD:x. It asks for no allow, since the command has one.
 func (sc *script) operand(w word, s Subject) {
 	s.Hold = max(s.Hold, Mentioned)
+	if len(w.text) > maxPathBytes { // too long for the kernel, but some programs shorten a path first
+		w.text = path.Clean(w.text)
+	}
 	text := w.text
 	if text == "" || len(text) > maxPathBytes || strings.Contains(text, "\n") && !strings.Contains(text, "..") || sc.full() ||
 		w.dynamic && strings.ContainsAny(text[:1], "$`<>{") {

@@ -27,19 +27,27 @@ func hasOption(args []word, letters string, long ...string) bool {
 	})
 }
 
-// split separates options from operands.
+// split separates options from operands. A word that may be either is both.
 func split(args []word) (options, operands []word) {
+	mayHaveEnded := false
 	for i, w := range args {
-		switch {
-		case w.text == "--":
+		if endsOptions(args, i) {
 			return options, append(operands, args[i+1:]...)
-		case IsOption(w.text):
+		}
+		if IsOption(w.text) && w.text != "--" {
 			options = append(options, w)
-		default:
+		}
+		if !IsOption(w.text) || mayHaveEnded {
 			operands = append(operands, w)
 		}
+		mayHaveEnded = mayHaveEnded || w.text == "--"
 	}
 	return options, operands
+}
+
+// endsOptions reports whether word i is a -- that cannot be the value of an option before it.
+func endsOptions(args []word, i int) bool {
+	return args[i].text == "--" && (i == 0 || !IsOption(args[i-1].text))
 }
 
 // touches adds the files that a program's arguments name. What is known of the common programs
@@ -49,6 +57,7 @@ func (sc *script) touches(name string, args []word) (why string) {
 		sc.operands(slices.DeleteFunc(slices.Clone(args), func(w word) bool { return w.glob == "" }), Subject{Action: Read})
 		return ""
 	}
+	sc.noteOptionPatterns(args)
 	options, operands := split(args)
 	recursive := hasOption(options, "rR", "--recursive")
 	switch name {
@@ -89,45 +98,6 @@ func (sc *script) unfamiliar(args []word, readOnly bool) (why string) {
 		return "a pattern may expand to a subcommand or an option; quote it, or begin it with ./"
 	}
 	return ""
-}
-
-// search reads grep and its like, whose first operand is no file unless an option gives the pattern.
-func (sc *script) search(name string, args []word) {
-	options, _ := split(args)
-	isGrep := strings.HasSuffix(name, "grep")
-	recursive := !isGrep || hasOption(options, "rRd", "--recursive", "--dereference-recursive", "--directories")
-	needsPattern, hasFile, ended := !hasOption(options, "ef", "--regexp", "--file", "--files"), false, false
-	for i, w := range args {
-		s := Subject{Action: Read, BareWord: true, Recursive: recursive}
-		switch {
-		case !ended && IsOption(w.text):
-			ended, s.Recursive = w.text == "--", false
-		case !ended && i > 0 && IsOption(args[i-1].text) && searchOptionMayTakeValue(args[i-1].text, isGrep):
-		case needsPattern:
-			if needsPattern = false; w.glob == "" && (i == 0 || !slices.ContainsFunc(options, func(o word) bool { return searchOptionMayTakeValue(o.text, isGrep) })) {
-				continue
-			}
-		default:
-			hasFile = true
-		}
-		sc.operand(w, s)
-	}
-	if readsPipe := sc.piped && !hasOption(options, "f", "--files"); recursive && !hasFile && !readsPipe {
-		sc.operand(word{text: "."}, Subject{Action: Read, Recursive: true})
-	}
-}
-
-func searchOptionMayTakeValue(option string, isGrep bool) bool {
-	if name, ok := strings.CutPrefix(option, "--"); ok {
-		return !strings.Contains(name, "=") && !slices.Contains([]string{
-			"recursive", "line-number", "ignore-case", "smart-case", "fixed-strings", "word-regexp", "files-with-matches", "count", "hidden", "no-ignore", "no-heading", "files",
-		}, name)
-	}
-	flags := "0123456789acFHhIiLlnoPqSsuvwx"
-	if isGrep {
-		flags += "ERr"
-	}
-	return strings.IndexByte(flags, option[len(option)-1]) < 0
 }
 
 // maxTargets bounds the operands that are each tried as the target of a copy.

@@ -31,6 +31,8 @@ type script struct {
 	mentioned    map[mention]bool
 	// On Linux, writing to /dev/stdout opens anew whatever file is behind it, even one opened for reading.
 	readsFile, reopens bool
+	// Words that are harmless only if the line makes no file for them: patterns that could match an option, and operands of git diff.
+	optionPatterns, revisions []string
 }
 
 // shell adds the commands of a line, and the files and URLs that it names.
@@ -53,6 +55,7 @@ func (r *run) shell(line string) {
 		sc.ask(line, "it has syntax that Windows shells read in their own ways")
 	}
 	sc.parse(line, nil)
+	sc.checkOwnWrites(line, sc.out[before:])
 	if sc.readsFile && sc.reopens {
 		sc.ask(line, "it writes to a standard stream by name, which may reopen the file that it reads")
 	}

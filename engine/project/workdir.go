@@ -1,6 +1,7 @@
 package project
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -23,8 +24,9 @@ func union(a, b []workDir) []workDir {
 // within returns where target leads from each of dirs.
 func (sc *script) within(dirs []workDir, target string) (next []workDir) {
 	for _, dir := range dirs {
-		abs, err := sc.site.absolute(target, dir.path)
-		if len(abs) > maxPathBytes {
+		abs, err := sc.site.absolute(cmp.Or(target, "."), dir.path)
+		if abs == "" || len(abs) > maxPathBytes { // a shell may shorten it, and go on where no rule is held
+			sc.ask(cutShort(target, maxPathBytes), "the gateway cannot follow this path; give a short, absolute one")
 			abs = ""
 		}
 		next = union(next, []workDir{{abs, err == nil && abs != "" && (dir.declared || isRooted(target))}})
@@ -34,7 +36,15 @@ func (sc *script) within(dirs []workDir, target string) (next []workDir) {
 
 // changeDir follows cd, pushd and popd.
 func (sc *script) changeDir(name string, args []word) (why string) {
-	args = slices.DeleteFunc(slices.Clone(args), func(w word) bool { return IsOption(w.text) })
+	for len(args) > 0 && IsOption(args[0].text) {
+		option := args[0].text
+		if args = args[1:]; option == "--" {
+			break
+		}
+		if strings.Trim(option[1:], "LPe") != "" {
+			return "the gateway cannot tell which directory it leads to"
+		}
+	}
 	target := word{text: "~"}
 	if len(args) > 0 {
 		target = args[0]

@@ -78,6 +78,8 @@ deny desk:start_process {"command": "cat ~/.aws/credentials"}
 deny desk:read_file {"path": "HOME/.config/mcp-gateway/backups/host.json.pre-gateway.bak"}
 require_approval desk:start_process {"command": "rm HOME/repo/main.go"}
 require_approval desk:write_file {"path": "~/.zshrc", "content": "a"}
+require_approval desk:write_file {"path": "~/.claude-server-commander/config.json", "content": "a"}
+require_approval desk:write_file {"path": "HOME/repo/.husky/pre-commit", "content": "a"}
 allow sh:execute_command {"command": "git status"}
 allow sh:execute_command {"command": "git diff HEAD -- main.go && git show HEAD"}
 require_approval sh:execute_command {"command": "git log --output=HOME/repo/.git/config"}

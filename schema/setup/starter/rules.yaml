@@ -32,11 +32,13 @@ rules:
       - message: What is written here runs later, outside the gateway
         action: write
         paths:
-          - "**/.{profile,bashrc,bash_profile,zshrc,zshenv,zprofile,gitconfig}"
-          - "**/.git/**"
+          - "**/.{profile,bashrc,bash_profile,bash_login,bash_logout,bash_aliases,zshrc,zshenv,zprofile,zlogin,zlogout,gitconfig}"
+          - "**/.{git,githooks,husky}/**"
+          - "**/{.pre-commit-config.yaml,lefthook.yml}"
           - "**/HEAD" # it makes its directory a git repository, whose settings can run programs
           - "**/.config/{autostart,systemd,fish,git}/**"
           - "**/gateway.d/**"
+          - "**/.claude-server-commander/**" # Desktop Commander's settings, which choose its shell
           - "**/Library/LaunchAgents/**"
 
   - scope: mcp_tool

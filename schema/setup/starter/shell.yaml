@@ -5,4 +5,5 @@
         pattern: [
           "pwd", "cd *", "ls *", "cat *", "head *", "tail *", "wc *", "grep *", "diff *", "echo *", "which *", "mkdir *",
           "git status *", "git log *", "git diff *", "git show *", "git add *", "git commit *",
+          "git --no-pager log *", "git --no-pager diff *", "git --no-pager show *",
         ]
