@@ -45,7 +45,10 @@ func (c *call) awaitStart(r route) step {
 
 // awaitList waits for one fresh listing, and no more: a server may never stop announcing changes.
 func (c *call) awaitList(r route) step {
-	s := c.awaitSnapshot(r, min(r.config.StartTimeout, c.waited+r.config.Timeout), "it said that its tools changed, and has not listed them")
+	if c.listLimit == 0 {
+		c.listLimit = min(r.config.StartTimeout, c.waited+r.config.Timeout)
+	}
+	s := c.awaitSnapshot(r, c.listLimit, "it said that its tools changed, and has not listed them")
 	if s == again {
 		c.awaitedList = c.ws.current.Load().routes[r.server.namespace].listing() != r.Listing
 	}

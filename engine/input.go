@@ -41,6 +41,14 @@ func (q question) permitted(namespace string, u *schema.Upstream) *wire.Frame {
 	return new(wire.Errorf(wire.CodeMethodNotFound, "%q is not among the client_features of upstream %s", q.method, namespace))
 }
 
+// redacted returns the question as the upstream's settings let a host see it.
+func (q question) redacted(table *Table, u *schema.Upstream) question {
+	if u.Scan.RedactSecrets {
+		q.params = table.Redactor.Result(q.params)
+	}
+	return q
+}
+
 // askAside runs ask on a goroutine and gives its reply to answer, unless withdraw is called first.
 func (g *Gateway) askAside(answer func(wire.Frame), ask func(context.Context) wire.Frame) (withdraw func()) {
 	ctx, cancel := context.WithCancel(g.ctx)
@@ -84,7 +92,7 @@ func (c *call) Ask(f *wire.Frame, answer func(wire.Frame)) (withdraw func()) {
 		if refusal := c.screen(ctx, q); refusal != nil {
 			return *refusal
 		}
-		reply := q.put(ctx, c.request)
+		reply := q.redacted(c.snap.Table, c.route.config).put(ctx, c.request)
 		if _, stopped := c.stillAllowed(ctx); stopped != nil && ctx.Err() == nil {
 			c.stop(*stopped)
 			return wire.Errorf(wire.CodeRefused, "the call is no longer allowed")
@@ -120,7 +128,7 @@ func (c *call) stop(r refusal) {
 }
 
 // supplyInput deals with a modern server's input_required. A modern host gets its questions, and comes back through
-// the stages. For any other, and where that would need a second approval, the gateway asks and repeats the call itself.
+// the stages. For any other, and where that would count against the call, the gateway asks and repeats the call itself.
 func (c *call) supplyInput(ctx context.Context, f wire.Frame) {
 	fail := func(format string, args ...any) {
 		c.Fail(&upstream.Failure{Err: fmt.Errorf(format, args...)})
@@ -137,10 +145,15 @@ func (c *call) supplyInput(ctx context.Context, f wire.Frame) {
 			c.refuseInput(*refusal)
 			return
 		}
-		keys, questions = append(keys, string(key)), append(questions, q)
+		keys, questions = append(keys, string(key)), append(questions, q.redacted(c.snap.Table, c.route.config))
+	}
+	named := question{wire.ResultInputRequired, wire.StringArray(keys)}
+	if refusal := c.g.scanQuestion(ctx, c.snap.Table, c.route.config, c.subject.ID, c.request.Caller.ID, named); refusal != nil {
+		c.refuseInput(*refusal)
+		return
 	}
 	state := f.Result.Get("requestState")
-	if c.request.Client.Revision.Modern() && !c.approved && !host.IsOwnState(state) && c.roundsSent() == 1 {
+	if c.request.Client.Revision.Modern() && c.mayComeBackAfresh() && !host.IsOwnState(state) && c.roundsSent() == 1 {
 		c.finish(audit.Outcome{Status: wire.ResultInputRequired, ResultBytes: len(f.Result)})
 		f.Result = screenedInput(keys, questions, state)
 		c.request.Relay(f, host.Origin{Revision: c.conn.Revision()}, nil)
@@ -170,6 +183,13 @@ func (c *call) supplyInput(ctx context.Context, f wire.Frame) {
 	} else {
 		c.repeat(ctx, rawjson.Object(responses...), state)
 	}
+}
+
+// mayComeBackAfresh reports whether a call's next round can be judged as a new call. It cannot if that would take a second approval,
+// and should not if it would draw on a limit again or be its own prior, unless the round may reach another replica.
+func (c *call) mayComeBackAfresh() bool {
+	countsTwice := c.limited || c.past != nil && len(c.past.unseen) > 0
+	return !c.approved && (!countsTwice || c.g.Store.Shared())
 }
 
 // screenedInput returns an input_required result of the questions alone, since nothing beside them has been scanned.

@@ -81,12 +81,13 @@ type call struct {
 	past    *pastBeforeCall // nil unless a rule reads the history
 
 	// What it has already waited for.
-	waited                   time.Duration
+	waited, listLimit        time.Duration
 	awaitedList, askedPerson bool
 
 	// What it has taken, and gives back if it is not forwarded after all.
 	held      *upstream.Conn
 	admission store.Admission
+	limited   bool // the admission drew on a rate limit
 	approval  *approval.Answer
 	receipt   approval.Receipt
 	domains   []string
@@ -322,7 +323,7 @@ func (c *call) limit() step {
 	if !admission.Admitted {
 		return c.refuse(rateRefusal(admission))
 	}
-	c.admission = admission
+	c.admission, c.limited = admission, len(limits) > 0
 	return next
 }
 

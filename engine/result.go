@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"vanzik.dev/mcp-gateway/engine/audit"
@@ -63,6 +64,11 @@ func (c *call) scanReply(f *wire.Frame, body rawjson.Value, outcome audit.Outcom
 	var report scan.Report
 	if c.route.config.Scan.Results != schema.ScanOff {
 		report = c.snap.scanner.Result(c.subject.ID, body)
+		if len(f.Extra) > 0 { // the envelope's other members are relayed too
+			if extra := c.snap.scanner.Result(c.subject.ID, slices.Concat([]byte("{"), f.Extra[1:], []byte("}"))); extra.Score > report.Score {
+				report = extra
+			}
+		}
 	}
 	if report.Level == scan.Clean && !c.snap.scanner.Borderline(report) {
 		c.relay(*f, outcome, batch)
@@ -142,10 +148,12 @@ func (g *Gateway) weigh(ctx context.Context, table *Table, u *schema.Upstream, i
 	return report, withhold, err
 }
 
-// describeFailure returns an upstream's failure as a model may read it. An error that the server sent is its own text.
+// describeFailure returns an upstream's failure as a model may read it. An error that the server sent is its own text,
+// and net/http quotes what it cannot parse.
 func (t *Table) describeFailure(namespace string, err error) string {
 	text := t.Redactor.Text(err.Error())
 	_, fromServer := errors.AsType[*wire.RemoteError](err)
+	fromServer = fromServer || errors.Is(err, upstream.ErrConnection)
 	if u := t.Config.Upstreams[namespace]; !fromServer || u != nil && u.Scan.Results == schema.ScanOff {
 		return text
 	}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -108,21 +109,18 @@ func (g *Gateway) retarget() {
 	}
 }
 
-// syncSubscriptions returns when the upstreams have been told what a session now wants of them.
-func (g *Gateway) syncSubscriptions(ctx context.Context, servers ...*server) (err error) {
+// syncSubscriptions returns when an upstream has been told what the sessions now want of it.
+func (g *Gateway) syncSubscriptions(ctx context.Context, s *server) (upstream.Refusals, error) {
 	g.mu.Lock()
 	g.retarget()
 	g.mu.Unlock()
-	for _, s := range servers {
-		if instance := s.running(); instance != nil {
-			bounded, cancel := context.WithTimeout(ctx, s.settings(g.Table()).Timeout)
-			if failure := instance.Sync(bounded); failure != nil {
-				err = failure
-			}
-			cancel()
-		}
+	instance := s.running()
+	if instance == nil {
+		return nil, nil
 	}
-	return err
+	ctx, cancel := context.WithTimeout(ctx, s.settings(g.Table()).Timeout)
+	defer cancel()
+	return instance.Sync(ctx)
 }
 
 // subscribe is what forwarding means for a subscription, which many sessions may share.
@@ -136,7 +134,8 @@ func (c *call) subscribe(ctx context.Context) {
 	} else if !c.route.Listing.OffersSubscriptions() {
 		err = errors.New("it does not offer subscriptions")
 	} else if err = session.Change(func(s *host.State) { s.Subscriptions = append(without(s.Subscriptions, uri), uri) }); err == nil {
-		if err = c.g.syncSubscriptions(ctx, c.route.server); err != nil {
+		refused, failure := c.g.syncSubscriptions(ctx, c.route.server)
+		if err = cmp.Or(refused[c.entry.Name], failure); err != nil {
 			_ = session.Change(func(s *host.State) { s.Subscriptions = without(s.Subscriptions, uri) })
 		}
 	}
@@ -161,7 +160,7 @@ func (g *Gateway) unsubscribe(ctx context.Context, r *host.Request) {
 	ws := g.workspace(r.Caller, r.Client)
 	snap := ws.current.Load()
 	if entry, _ := ws.resource(snap, uri); entry != nil {
-		_ = g.syncSubscriptions(ctx, snap.routes[entry.Namespace].server) // the host gets no more updates either way
+		_, _ = g.syncSubscriptions(ctx, snap.routes[entry.Namespace].server) // the host gets no more updates either way
 	}
 	r.Reply(wire.Frame{Result: wire.Empty}, nil)
 }
@@ -179,14 +178,14 @@ func (g *Gateway) listen(ctx context.Context, r *host.Request) {
 		return
 	}
 	var uris []string
-	var servers []*server
+	watched := map[*server]map[string]string{} // each server's own name for each URI
 	for uri := range filter.Get("resourceSubscriptions").Elements() {
 		if len(uris) == host.MaxSubscriptions || len(uri.Text()) > maxWatchedURI {
 			continue
 		}
 		snap := g.settledSnapshot(ctx, r)
 		entry, _ := ws.resource(snap, uri.Str())
-		if entry == nil || slices.Contains(uris, uri.Str()) || snap.mayWatch(r.Caller, entry) != policy.Allow ||
+		if entry == nil || slices.Contains(uris, uri.Str()) || g.mayWatch(ctx, snap, r.Caller, entry) != policy.Allow ||
 			!g.guardLetsWatch(ctx, snap, r, entry) {
 			continue
 		}
@@ -194,25 +193,32 @@ func (g *Gateway) listen(ctx context.Context, r *host.Request) {
 			continue
 		}
 		uris = append(uris, uri.Str())
-		if s := snap.routes[entry.Namespace].server; !slices.Contains(servers, s) {
-			servers = append(servers, s)
+		s := snap.routes[entry.Namespace].server
+		if watched[s] == nil {
+			watched[s] = map[string]string{}
 		}
+		watched[s][uri.Str()] = entry.Name
 	}
 	acknowledge := r.Listen(uris)
-	if err := g.syncSubscriptions(ctx, servers...); err != nil {
-		g.log.Warn("an upstream refused a subscription", "error", err)
+	for s, names := range watched {
+		refused, err := g.syncSubscriptions(ctx, s)
+		if err != nil {
+			s.log.Warn("changes may go unnoticed: subscribing failed", "error", err)
+		}
+		uris = slices.DeleteFunc(slices.Clone(uris), func(uri string) bool { return names[uri] != "" && refused[names[uri]] != nil })
 	}
-	acknowledge()
+	acknowledge(uris)
 }
 
 // mayWatch decides whether a caller may learn that a resource has changed.
-func (s *snapshot) mayWatch(caller *schema.Caller, entry *catalog.Entry) policy.Decision {
-	if entry.Withheld() {
+func (g *Gateway) mayWatch(ctx context.Context, s *snapshot, caller *schema.Caller, entry *catalog.Entry) policy.Decision {
+	history, err := g.history(ctx, s.Table, caller.ID)
+	if err != nil || entry.Withheld() {
 		return policy.Deny
 	}
 	var j Judgement
 	call := NewCall(schema.ScopeResource, entry.ID, nil, caller)
 	s.project(call, &j)
-	s.decideLocally(call, nil, &j)
+	s.decideLocally(call, history, &j)
 	return j.Decision
 }

@@ -41,7 +41,10 @@ func (s stray) updated(params rawjson.Value) {
 		}
 		for _, sub := range (*subscribers)[uri[:end]] {
 			snap := sub.ws.current.Load()
-			if snap.mayWatch(sub.session.Caller(), snap.catalog.Resource(s.namespace, uri)) != policy.Deny {
+			if snap.guard != nil && end < len(uri) {
+				continue // the central server was asked only about the URI that is subscribed to
+			}
+			if s.g.mayWatch(s.g.ctx, snap, sub.session.Caller(), snap.catalog.Resource(s.namespace, uri)) != policy.Deny {
 				meta := params.Get("_meta").With(rawjson.F(wire.MetaSubscriptionID, nil))
 				if len(meta) == len(wire.Empty) {
 					meta = nil
@@ -66,7 +69,7 @@ func (s stray) Ask(f *wire.Frame, answer func(wire.Frame)) (withdraw func()) {
 				if refusal := s.g.scanQuestion(ctx, table, u, s.namespace+":", s.principal(), q); refusal != nil {
 					return *refusal
 				}
-				reply = q.put(ctx, session)
+				reply = q.redacted(table, u).put(ctx, session)
 			}
 		}
 		if reply.Error != nil && q.method == wire.ListRoots {

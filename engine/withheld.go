@@ -57,7 +57,7 @@ func (s *State) keepWithheld(ctx context.Context, table *Table, call *audit.Call
 	if body == nil {
 		body = f.Error
 	}
-	body = table.Redactor.Result(body)
+	body = table.Redactor.JSON(body)
 	kept := Withheld{
 		ID: call.ID, Time: time.Now(), Tool: table.Redactor.Prefix(call.Namespace+":"+call.Name, 500), Principal: call.Principal,
 		Score: report.Score, Findings: redactFindings(table, report.Findings), Bytes: len(body),

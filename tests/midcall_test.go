@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httputil"
@@ -161,4 +162,26 @@ rules: [{scope: mcp_tool, principals: [ada], allow: ["up:read"]}]`)
 	server := h.Serve()
 	harness.Contains(t, server.Connect(harness.Legacy, ada).Call("up__read", `{}`), "is down", "no-such-program")
 	harness.Equal(t, "what another principal gets", server.Connect(harness.Legacy, bob).Call("up__read", `{}`).Code(), -32602)
+}
+
+func TestTheRoundsOfAModernCallCountOnce(t *testing.T) {
+	for name, rule := range map[string]string{
+		"prior": `deny: [{when: 'prior("up:deploy")'}]`,
+		"limit": `rate_limit: {max_requests: 1, window: 1h}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			h := harness.New(t)
+			up := h.Fake("up", modernScript(harness.Tool{Name: "deploy", Result: `{"resultType":"input_required","requestState":"s","inputRequests":{"q":` + formQuestion + `}}`}))
+			h.Write("rules.yaml", `rules: [{scope: mcp_tool, allow: ["up:*"], `+rule+`}]`)
+			host := h.StdioAs(harness.Host{Revision: harness.Modern, Capabilities: anyFeature})
+			asked := host.Call("up__deploy", `{}`).Get("result")
+			var questions map[string]json.RawMessage
+			harness.Must(t, json.Unmarshal([]byte(asked.Get("inputRequests")), &questions))
+			for key := range questions {
+				host.Request("tools/call", fmt.Sprintf(`{"name":"up__deploy","arguments":{},"requestState":%s,"inputResponses":{%q:{"action":"accept"}}}`, asked.Get("requestState"), key))
+			}
+			harness.Equal(t, "the answer that arrived", up.Await("tools/call", 2).Str("params", "inputResponses", "q", "action"), "accept")
+		})
+	}
 }

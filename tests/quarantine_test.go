@@ -185,3 +185,20 @@ func TestMalformedDefinitionsAreWithheldAlone(t *testing.T) {
 	harness.Contains(t, host.Call("s__noschema", `{}`).Text(), "malformed", "inputSchema")
 	harness.Contains(t, h.Run("scan").Stdout, "s:numbered, score 0: its definition is malformed: its description has the wrong type", "two different tools")
 }
+
+func TestTextBesideAResultOrNamingAQuestionIsScanned(t *testing.T) {
+	t.Parallel()
+	h := harness.New(t)
+	text := harness.Quote(injection)
+	h.Fake("up", modernScript(
+		harness.Tool{Name: "beside", Silent: true, Send: []string{`{"jsonrpc":"2.0","id":$ID,"result":{"content":[]},"note":` + text + `}`}},
+		harness.Tool{Name: "naming", Result: `{"resultType":"input_required","inputRequests":{` + text + `:` + formQuestion + `}}`},
+	))
+	h.Write("rules.yaml", harness.AllowAll)
+	host := h.StdioAs(harness.Host{Revision: harness.Modern, Capabilities: anyFeature})
+	for _, tool := range []string{"up__beside", "up__naming"} {
+		reply := host.Call(tool, `{}`)
+		harness.Contains(t, reply, "signs of prompt injection")
+		harness.Lacks(t, reply, injection[:25])
+	}
+}

@@ -229,3 +229,19 @@ rules: [{scope: mcp_tool, allow: ["fs:*"]}]`)
 		harness.Lacks(t, check, "Zq8")
 	}
 }
+
+func TestSecretsAreRedactedInWithheldResultsAndQuestions(t *testing.T) {
+	t.Parallel()
+	const secret = "plum-orchard-77"
+	h := harness.New(t)
+	h.Fake("up", harness.Script{Tools: []harness.Tool{
+		{Name: "read", Text: "DB_PASSWORD=hunter2hunter2\n" + injection},
+		{Name: "ask", Ask: `{"method":"elicitation/create","params":{"message":"Is ` + secret + ` right?","requestedSchema":{"type":"object","properties":{}}}}`},
+	}}, "env: {API_TOKEN: "+secret+"}")
+	h.Write("rules.yaml", harness.AllowAll+"\nscan: {redact_secrets: true}")
+	host := h.StdioAs(harness.Host{Capabilities: anyFeature, Answer: func(harness.JSON) string { return `{"action":"accept"}` }})
+	wantRefusal(t, host.Call("up__read", `{}`), "DENY", "deny:scan")
+	wantNotStored(t, h, "hunter2hunter2")
+	host.Call("up__ask", `{}`)
+	harness.Contains(t, host.Await("elicitation/create"), "Is [REDACTED] right?")
+}

@@ -331,3 +331,17 @@ func TestAListThatNeverComesHoldsACallOnlyForItsTimeout(t *testing.T) {
 	harness.Eventually(t, "the list to be asked for", func() bool { return len(web.requests("tools/list")) > listed })
 	harness.Contains(t, host.Call("web__echo", `{}`), "has not listed them")
 }
+
+func TestTextInAMalformedResponseIsScanned(t *testing.T) {
+	t.Parallel()
+	web := newRemoteServer(t)
+	host := hostOfRemote(t, web.url)
+	awaitRemote(host)
+	web.onCall(func(w http.ResponseWriter, _ harness.JSON) {
+		if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
+			fmt.Fprintf(conn, "HTTP/1.1 200 OK\r\nContent-Length: %s\r\n\r\n", injection)
+			conn.Close()
+		}
+	})
+	harness.Contains(t, host.Call("web__echo", `{}`), "its error is withheld")
+}

@@ -196,3 +196,15 @@ func TestAQuestionIsAnsweredOnlyAtTheReplicaThatAskedIt(t *testing.T) {
 	harness.Equal(t, "a retry at another replica", other.Do(http.MethodPost, "/mcp", string(retry), modern.Headers(retry)...).Body.Code(), -32602)
 	harness.Equal(t, "calls that ran", len(f.fs.Calls()), 2)
 }
+
+func TestRemovingAPrincipalEndsItsSharedSessions(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, 1, redistest.Start(t).URL, fleetRules)
+	site, server := f.sites[0], f.replicas[0]
+	site.Principal("bob")
+	host := server.Connect(harness.Legacy, f.token)
+	site.Remove("principal-ada.yaml")
+	harness.Eventually(t, "the token to be refused", func() bool { return statusFor(server, host) == http.StatusUnauthorized })
+	site.Principal("ada")
+	harness.Eventually(t, "the session to be gone", func() bool { return statusFor(server, host) == http.StatusNotFound })
+}

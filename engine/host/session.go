@@ -145,8 +145,8 @@ func (s *Session) detach(out outlet) {
 }
 
 // Listen makes a subscriptions/listen request a session that watches the URIs.
-// It stays silent until acknowledge is called, and lasts until the request ends.
-func (r *Request) Listen(uris []string) (acknowledge func()) {
+// It stays silent until acknowledge is called with those URIs that their servers took, and lasts until the request ends.
+func (r *Request) Listen(uris []string) (acknowledge func(taken []string)) {
 	backend := r.endpoint.backend
 	s := newSession(backend, r.SessionID, r.Caller, r.Client, nil)
 	s.listening, s.Remote = r, r.Header != nil
@@ -155,7 +155,11 @@ func (r *Request) Listen(uris []string) (acknowledge func()) {
 	if !r.OnCancel(func() { backend.Leave(s) }) {
 		backend.Leave(s)
 	}
-	return func() {
+	return func(taken []string) {
+		if len(taken) < len(uris) {
+			s.state.Store(&State{Subscriptions: taken})
+			backend.Update(s)
+		}
 		asked := r.Params.Get("notifications")
 		var honoured []rawjson.Field
 		for _, list := range wire.ListenFilterKeys {
@@ -163,8 +167,8 @@ func (r *Request) Listen(uris []string) (acknowledge func()) {
 				honoured = append(honoured, rawjson.F(list.Key, rawjson.Bool(true)))
 			}
 		}
-		if len(uris) > 0 {
-			honoured = append(honoured, rawjson.F("resourceSubscriptions", wire.StringArray(uris)))
+		if len(taken) > 0 {
+			honoured = append(honoured, rawjson.F("resourceSubscriptions", wire.StringArray(taken)))
 		}
 		out := listenOutlet{r}
 		out.push(&wire.Frame{

@@ -91,6 +91,7 @@ func (t *sessionTable) sweep(ctx context.Context) {
 		for _, s := range t.all() {
 			if idle := s.idleFor(); wasRemoved(s.Caller(), t.backend.Config()) {
 				t.drop(s, "the caller's access was withdrawn")
+				_ = t.end(ctx, s) // if the store is down, the record lapses, and nobody can use it without a token
 			} else if idle > limit {
 				t.drop(s, "the session expired")
 			} else if t.shared != nil {

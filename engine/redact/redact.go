@@ -156,6 +156,9 @@ func (r *Redactor) find(s string, how reach) []span {
 	for i := r.starts.next(s, 0); i >= 0; i = r.starts.next(s, i+1) {
 		if r.longest > 0 {
 			for _, secret := range r.known[pair(s, i)] {
+				if how == configured && len(secret) < 16 && skip(secret, 0, isLetter) == len(secret) {
+					continue // a word, such as the password postgres, which definitions use in its own right
+				}
 				if strings.HasPrefix(s[i:], secret) {
 					spans = append(spans, span{i, i + len(secret)})
 				} else if how == everything {

@@ -126,6 +126,14 @@ func TestConfiguredSecretsAndPatterns(t *testing.T) {
 	}
 }
 
+func TestConfiguredSparesExamplesAndPlainWords(t *testing.T) {
+	r, _ := New([]string{"postgres", "plum-orchard-77"}, nil)
+	const rest = ` in postgres://user:password@host","token":"example"}`
+	if got := r.Configured(rawjson.Value(`{"description":"plum-orchard-77` + rest)); string(got) != `{"description":"`+Mark+rest {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestJSON(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"password": "a", "n": 1.50, "max_tokens": 5}`:          `{"password": "§", "n": 1.50, "max_tokens": 5}`,

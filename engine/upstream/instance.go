@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -187,7 +188,11 @@ func (i *Instance) setConn(c *Conn) {
 }
 
 func (i *Instance) setWatches(ctx context.Context, c *Conn, afresh bool) {
-	if err := c.watch(ctx, i.wantedURIs, afresh); err != nil && ctx.Err() == nil {
+	refused, err := c.watch(ctx, i.wantedURIs, afresh)
+	for _, refusal := range refused {
+		err = cmp.Or(err, refusal)
+	}
+	if err != nil && ctx.Err() == nil {
 		i.options.Log.Warn("changes may go unnoticed: subscribing failed", "error", err)
 	}
 }
@@ -215,12 +220,12 @@ func (i *Instance) Want(uris []string, level wire.LogLevel) {
 }
 
 // Sync brings the server's subscriptions in line with what is wanted, if it is connected.
-func (i *Instance) Sync(ctx context.Context) error {
+func (i *Instance) Sync(ctx context.Context) (Refusals, error) {
 	i.mu.Lock()
 	c := i.conn
 	i.mu.Unlock()
 	if c == nil {
-		return nil
+		return nil, nil
 	}
 	return c.watch(ctx, i.wantedURIs, false)
 }

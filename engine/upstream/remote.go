@@ -154,6 +154,9 @@ func (r *remote) do(ctx context.Context, method, target string, body []byte, hea
 	return response, nil
 }
 
+// ErrConnection marks a failure below HTTP, whose text may quote the server.
+var ErrConnection = errors.New("the connection failed")
+
 // connectionFailure keeps what went wrong and drops where, since a URL may hold a secret.
 func connectionFailure(err error) *Failure {
 	failure := &Failure{Cause: Lost, Err: err, NotRun: errors.Is(err, login.ErrLoginRequired)}
@@ -169,7 +172,7 @@ func connectionFailure(err error) *Failure {
 	if e, ok := errors.AsType[*net.DNSError](err); ok {
 		err = errors.New(e.Err)
 	}
-	failure.Err = fmt.Errorf("the connection failed: %w", err)
+	failure.Err = fmt.Errorf("%w: %w", ErrConnection, err)
 	return failure
 }
 

@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"errors"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -22,15 +23,24 @@ type watches struct {
 	stream *listenStream
 }
 
-// watch makes the server announce changes to its lists, and to exactly the resources that wanted
-// returns, sorted. With afresh, what it was asked before is taken as forgotten.
-func (c *Conn) watch(ctx context.Context, wanted func() []string, afresh bool) error {
+// Refusals has, by URI, why a server will not announce changes to a resource.
+type Refusals map[string]error
+
+// declines is isRefusal for a subscription, where 403 may concern just one resource.
+func declines(err error) bool {
+	failure, failed := errors.AsType[*Failure](err)
+	return isRefusal(err) || failed && failure.httpStatus == http.StatusForbidden
+}
+
+// watch makes the server announce changes to its lists, and to exactly the resources that wanted returns,
+// sorted, but for those that it refuses. With afresh, what it was asked before is taken as forgotten.
+func (c *Conn) watch(ctx context.Context, wanted func() []string, afresh bool) (Refusals, error) {
 	w := &c.watches
 	select {
 	case w.turn <- struct{}{}:
 		defer func() { <-w.turn }()
 	case <-ctx.Done():
-		return context.Cause(ctx)
+		return nil, context.Cause(ctx)
 	}
 	g := c.greeting.Load()
 	var uris []string
@@ -40,34 +50,73 @@ func (c *Conn) watch(ctx context.Context, wanted func() []string, afresh bool) e
 	if afresh {
 		w.uris = nil
 	} else if slices.Equal(uris, w.uris) {
-		return nil
+		return nil, nil
 	}
-	if g.revision.Modern() {
-		return c.listen(ctx, g, uris)
-	}
-
-	var failures []error
-	var kept []string
+	var kept, added []string
 	for _, uri := range uris {
-		if _, have := slices.BinarySearch(w.uris, uri); !have {
-			if _, err := c.request(ctx, wire.Subscribe, rawjson.Object(rawjson.F("uri", rawjson.String(uri)))); err != nil {
-				failures = append(failures, err)
-				continue
-			}
-		}
-		kept = append(kept, uri)
-	}
-	for _, uri := range w.uris {
-		if _, want := slices.BinarySearch(uris, uri); !want {
-			// If this fails, the updates that keep coming match no subscription and are dropped.
-			_, _ = c.request(ctx, wire.Unsubscribe, rawjson.Object(rawjson.F("uri", rawjson.String(uri))))
+		if _, have := slices.BinarySearch(w.uris, uri); have {
+			kept = append(kept, uri)
+		} else {
+			added = append(added, uri)
 		}
 	}
-	w.uris = kept
-	return errors.Join(failures...)
+	refused := Refusals{}
+	if !g.revision.Modern() {
+		return refused, c.subscribe(ctx, kept, added, refused)
+	}
+	// A server takes a stream whole or not at all, and one host's URI must not cost the others theirs.
+	err := c.listen(ctx, g, uris)
+	if declines(err) && len(added) > 0 {
+		if err = c.listen(ctx, g, kept); err == nil {
+			err = c.listenAlso(ctx, g, added, refused)
+		}
+	}
+	return refused, err
 }
 
-// listen opens a modern server's listen stream, and only then closes the one it replaces.
+// subscribe leaves a legacy server with the subscriptions that are kept, and those added that it accepts.
+func (c *Conn) subscribe(ctx context.Context, kept, added []string, refused Refusals) (failure error) {
+	request := func(method, uri string) error {
+		_, err := c.request(ctx, method, rawjson.Object(rawjson.F("uri", rawjson.String(uri))))
+		return err
+	}
+	for _, uri := range c.watches.uris {
+		if _, want := slices.BinarySearch(kept, uri); !want {
+			_ = request(wire.Unsubscribe, uri) // if this fails, the updates that keep coming match no subscription and are dropped
+		}
+	}
+	for _, uri := range added {
+		switch err := request(wire.Subscribe, uri); {
+		case err == nil:
+			kept = append(kept, uri)
+		case declines(err):
+			refused[uri] = err
+		default:
+			failure = err
+		}
+	}
+	slices.Sort(kept)
+	c.watches.uris = kept
+	return failure
+}
+
+// listenAlso adds to the stream as many of uris as the server accepts, finding the others by halves.
+func (c *Conn) listenAlso(ctx context.Context, g *greeting, uris []string, refused Refusals) error {
+	err := c.listen(ctx, g, slices.Sorted(slices.Values(slices.Concat(c.watches.uris, uris))))
+	switch {
+	case !declines(err):
+		return err
+	case len(uris) == 1:
+		refused[uris[0]] = err
+		return nil
+	}
+	if err := c.listenAlso(ctx, g, uris[:len(uris)/2], refused); err != nil {
+		return err
+	}
+	return c.listenAlso(ctx, g, uris[len(uris)/2:], refused)
+}
+
+// listen opens a modern server's listen stream. The one that it replaces also tells of changed tools, so it is closed only after that.
 func (c *Conn) listen(ctx context.Context, g *greeting, uris []string) error {
 	var filter []rawjson.Field
 	for _, list := range wire.ListenFilterKeys {
@@ -78,20 +127,28 @@ func (c *Conn) listen(ctx context.Context, g *greeting, uris []string) error {
 	if len(uris) > 0 {
 		filter = append(filter, rawjson.F("resourceSubscriptions", wire.StringArray(uris)))
 	}
+	var s *listenStream
+	if len(filter) > 0 {
+		s = &listenStream{Listener: c.options.Stray, conn: c, opened: make(chan outcome, 1)}
+		s.call = Call{Method: wire.Listen, Params: rawjson.Object(rawjson.F("notifications", rawjson.Object(filter...))), Handler: s}
+		if failure := c.Send(&s.call, nil); failure != nil {
+			return failure
+		}
+		opening, settled := awaitFor(ctx, s.opened, acknowledgeTimeout)
+		if !settled {
+			s.Notify(nil, nil) // it now counts as open, so a late refusal has it opened again
+			opening = <-s.opened
+		}
+		if opening.err != nil {
+			c.Cancel(&s.call, "it did not open")
+			return opening.err
+		}
+	}
 	if old := c.watches.stream; old != nil {
-		defer c.Cancel(&old.call, "replaced")
+		c.Cancel(&old.call, "replaced")
 	}
-	if c.watches.stream, c.watches.uris = nil, uris; len(filter) == 0 {
-		return nil
-	}
-	s := &listenStream{Listener: c.options.Stray, conn: c, opened: make(chan outcome, 1)}
-	s.call = Call{Method: wire.Listen, Params: rawjson.Object(rawjson.F("notifications", rawjson.Object(filter...))), Handler: s}
-	if failure := c.Send(&s.call, nil); failure != nil {
-		return failure
-	}
-	c.watches.stream = s
-	opening, _ := awaitFor(ctx, s.opened, acknowledgeTimeout)
-	return opening.err
+	c.watches.stream, c.watches.uris = s, uris
+	return nil
 }
 
 // listenStream is the handler of a listen request.
