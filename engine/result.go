@@ -65,7 +65,7 @@ func (c *call) scanReply(f *wire.Frame, body rawjson.Value, outcome audit.Outcom
 	if c.route.config.Scan.Results != schema.ScanOff {
 		report = c.snap.scanner.Result(c.subject.ID, body)
 		if len(f.Extra) > 0 { // the envelope's other members are relayed too
-			if extra := c.snap.scanner.Result(c.subject.ID, slices.Concat([]byte("{"), f.Extra[1:], []byte("}"))); extra.Score > report.Score {
+			if extra := c.snap.scanner.Result(c.subject.ID, extraOf(f)); extra.Score > report.Score {
 				report = extra
 			}
 		}
@@ -75,6 +75,11 @@ func (c *call) scanReply(f *wire.Frame, body rawjson.Value, outcome audit.Outcom
 		return
 	}
 	c.later(f, func(ctx context.Context, f wire.Frame) { c.relaySuspect(ctx, f, report, outcome) })
+}
+
+// extraOf returns, as an object, the extra members of a frame that has some.
+func extraOf(f *wire.Frame) rawjson.Value {
+	return slices.Concat([]byte("{"), f.Extra[1:], []byte("}"))
 }
 
 // later goes on with a copy of the reply, off the goroutine that read it.
@@ -89,6 +94,10 @@ func (c *call) relay(f wire.Frame, outcome audit.Outcome, batch *wire.Batch) {
 	origin.WrapsOutput = origin.Revision.Modern() && !r.Client.Revision.Modern() && !c.generic && host.WrapsOutput(c.entry.Definition)
 	if c.route.config.Scan.RedactSecrets {
 		f.Result, f.Error = c.snap.Redactor.Result(f.Result), c.snap.Redactor.Result(f.Error)
+		if len(f.Extra) > 0 {
+			extra := c.snap.Redactor.Result(extraOf(&f))
+			f.Extra = append([]byte{','}, extra[1:len(extra)-1]...)
+		}
 	}
 	if f.Hints.URI {
 		f.Result = c.exposeLinks(f.Result)

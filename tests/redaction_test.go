@@ -236,12 +236,14 @@ func TestSecretsAreRedactedInWithheldResultsAndQuestions(t *testing.T) {
 	h := harness.New(t)
 	h.Fake("up", harness.Script{Tools: []harness.Tool{
 		{Name: "read", Text: "DB_PASSWORD=hunter2hunter2\n" + injection},
+		{Name: "beside", Silent: true, Send: []string{`{"jsonrpc":"2.0","id":$ID,"result":{"content":[]},"debug":"` + secret + `"}`}},
 		{Name: "ask", Ask: `{"method":"elicitation/create","params":{"message":"Is ` + secret + ` right?","requestedSchema":{"type":"object","properties":{}}}}`},
 	}}, "env: {API_TOKEN: "+secret+"}")
 	h.Write("rules.yaml", harness.AllowAll+"\nscan: {redact_secrets: true}")
 	host := h.StdioAs(harness.Host{Capabilities: anyFeature, Answer: func(harness.JSON) string { return `{"action":"accept"}` }})
 	wantRefusal(t, host.Call("up__read", `{}`), "DENY", "deny:scan")
 	wantNotStored(t, h, "hunter2hunter2")
+	harness.Equal(t, "a member beside the result", host.Call("up__beside", `{}`).Str("debug"), "[REDACTED]")
 	host.Call("up__ask", `{}`)
 	harness.Contains(t, host.Await("elicitation/create"), "Is [REDACTED] right?")
 }

@@ -118,7 +118,7 @@ func TestNoRespellingOfADeniedCommandIsAllowed(t *testing.T) {
 	for range 2000 {
 		denied := d.of("rm -rf a", "/bin/rm -f a -R", "rm --force -vr a", "git push", "git -C . --no-pager push origin", "wipe", "cat ../.ssh/id")
 		w.each(deny, "sh:run_command", "command", d.wrap(d.respellWords(denied)))
-		w.each(allow, "sh:run_command", "command", d.wrap(d.respellWords(d.of("rm -f a", "git stash push", "cat ../work/a", "echo wipe"))))
+		w.each(allow, "sh:run_command", "command", d.wrap(d.respellWords(d.of("rm -f a", "git stash push", "cat ./work/a", "echo wipe"))))
 	}
 }
 

@@ -79,7 +79,7 @@ func showsProcess(p string, tree bool) bool {
 	}
 	id, _ := nextName(rest)
 	name := path.Base(p)
-	return strings.Trim(id, "0123456789") == "" && (tree || name == "environ" || name == "cmdline" || name == "mem")
+	return (strings.Trim(id, "0123456789") == "" || id == "self" || id == "thread-self") && (tree || name == "environ" || name == "cmdline" || name == "mem")
 }
 
 // touches reports whether p lies in root or, if it is wide, holds it.

@@ -17,7 +17,9 @@ func (sc *script) git(args []word) (why string) {
 		used := 1
 		switch option, value := args[0].text, args[1]; {
 		case option == "-C":
-			sc.operand(value, Subject{Action: Read})
+			if sc.operand(value, Subject{Action: Read}); value.bashOnly {
+				why = shellsDiffer
+			}
 			sc.dirs, used = sc.within(sc.dirs, value.path()), 2
 		case option == "-c" && (strings.HasPrefix(value.text, "user.") || strings.HasPrefix(value.text, "color.")):
 			used = 2
@@ -43,8 +45,9 @@ func (sc *script) git(args []word) (why string) {
 	ended := false
 	for i, w := range args {
 		ended = ended || w.text == "--"
-		afterMessage := i > 0 && takesMessage(args[i-1].text) && !IsOption(w.text) // the -m may itself be a value
-		isMessage := (afterMessage || strings.HasPrefix(w.text, "--message=")) && w.glob == "" && !ended &&
+		// What comes before the word may itself be a value, which would make this one an option or a file.
+		afterMessage := i > 0 && takesMessage(args[i-1].text) && (!IsOption(w.text) || w.text[1] == ' ')
+		isMessage := (afterMessage || strings.HasPrefix(w.text, "--message=") && !hasDotDot(w.text)) && w.glob == "" && !ended &&
 			slices.Contains([]string{"commit", "tag", "merge", "stash"}, args[0].text)
 		if !isMessage {
 			named = append(named, w)
@@ -70,7 +73,7 @@ func (sc *script) gitTrees(subcommand string, args []word) (why string) {
 	options, operands := split(args)
 	switch {
 	case subcommand == "add" && hasOption(options, "f", "--force"):
-		if len(operands) == 0 || hasOption(options, "", "--pathspec-from-file") ||
+		if len(operands) == 0 || hasOption(options, "", "--pathspec-from-file", "--chmod") ||
 			slices.ContainsFunc(operands, func(w word) bool { return strings.ContainsAny(w.text, `*?[\:`) }) {
 			why = "it may stage ignored files that it does not name; name each one"
 		}
@@ -80,7 +83,7 @@ func (sc *script) gitTrees(subcommand string, args []word) (why string) {
 			switch {
 			case w.glob != "":
 				paths += 2
-			case len(operands) > 1 && sc.isAbsent(w):
+			case len(operands) > 1 && !hasOption(options, "", "--no-index") && sc.isAbsent(w):
 				sc.revisions = append(sc.revisions, w.text)
 			default:
 				paths++
@@ -98,7 +101,7 @@ func (sc *script) gitTrees(subcommand string, args []word) (why string) {
 
 // isAbsent reports whether a word is certain to name no file.
 func (sc *script) isAbsent(w word) bool {
-	if !sc.site.local || w.dynamic || strings.Contains(w.text, "/.") {
+	if !sc.site.local || w.dynamic || w.bashOnly || isStream(w.text) || strings.Contains(w.text, "/.") {
 		return false
 	}
 	dirs := sc.dirs

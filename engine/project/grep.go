@@ -33,6 +33,7 @@ func (sc *script) search(name string, args []word) {
 			if args[i-1].text == "-e" && !mayBeValue(i-1) && !mayHaveEnded && w.glob == "" {
 				continue
 			}
+		case w.extra:
 		default:
 			if operands++; operands == 1 && firstIsPattern && w.glob == "" && (i == 0 || !slices.ContainsFunc(options, takesValue)) {
 				continue
@@ -43,6 +44,12 @@ func (sc *script) search(name string, args []word) {
 	if readsPipe := sc.piped && !hasOption(options, "f", "--files"); recursive && operands+patternGiven < 2 && !readsPipe {
 		sc.operand(word{text: "."}, Subject{Action: Read, Recursive: true})
 	}
+}
+
+// selectsFiles reports whether an option's value is a pattern for names, which is often written with braces.
+func selectsFiles(option string) bool {
+	_, selects := cutAnyPrefix(option, "--include=", "--exclude=", "--exclude-dir=", "--glob=")
+	return selects
 }
 
 // searchFlags are the one-letter options that take no value.

@@ -19,6 +19,9 @@ const (
 	maxGlobMatches = 2_000
 )
 
+// maxGroupedOptions is how many one-letter options may come before a value in the same word, as in -aFfile.
+const maxGroupedOptions = 8
+
 // mention keeps a word that a line repeats from being looked up again.
 type mention struct {
 	path, dir, action   string
@@ -141,8 +144,13 @@ func (sc *script) operand(w word, s Subject) {
 		w.text = path.Clean(w.text)
 	}
 	text := w.text
-	if text == "" || len(text) > maxPathBytes || strings.Contains(text, "\n") && !strings.Contains(text, "..") || sc.full() ||
-		w.dynamic && strings.ContainsAny(text[:1], "$`<>{") {
+	if text == "" || sc.full() || w.dynamic && strings.ContainsAny(text[:1], "$`<>{") {
+		return
+	}
+	if len(text) > maxPathBytes || strings.Contains(text, "\n") && !strings.Contains(text, "..") { // prose or a script
+		if w.glob != "" || s.Action == Write && !s.BareWord {
+			sc.ask(cutShort(text, maxPathBytes), "a file's name or pattern is too long, or has a line break, and cannot be checked")
+		}
 		return
 	}
 	if !IsOption(text) || !s.BareWord || strings.Contains(text, "/..") {
@@ -157,7 +165,9 @@ func (sc *script) operand(w word, s Subject) {
 	if at := strings.IndexAny(text, "=@:"); at >= 0 {
 		sc.file(strings.TrimLeft(text[at+1:], "@<"), s)
 	} else if IsOption(text) && text[1] != '-' && len(text) > 2 {
-		sc.file(text[2:], s)
+		for at := 2; at < len(text) && at <= maxGroupedOptions && (at == 2 || isLetter(text[at-1])); at++ {
+			sc.file(text[at:], s)
+		}
 		if at := strings.IndexAny(text, "/~."); at > 2 {
 			sc.file(text[at:], s)
 		}

@@ -4,6 +4,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"vanzik.dev/mcp-gateway/engine/project/pattern"
 )
 
 // A file called -r turns grep x * into grep x -r. Such a file may be there already, or be made by the same line.
@@ -17,19 +19,33 @@ func (sc *script) noteOptionPatterns(args []word) {
 		if first == "" || !strings.Contains(`-*?[\`, first[:1]) || !sc.site.local {
 			continue
 		}
+		if name, _, _ := strings.Cut(first, "="); IsOption(name) && pattern.HasWildcard(name) {
+			sc.ask(w.text, "the pattern may expand to another option; quote it")
+		}
 		sc.optionPatterns = append(sc.optionPatterns, first)
 		for _, dir := range sc.dirs {
-			if dir.path == "" || !onDisk(dir.path) {
-				continue
-			}
-			names, all := entryNames(dir.path, max(maxGlobEntries-sc.globEntries, 0))
-			if sc.globEntries += len(names) + 1; !all {
-				sc.ask(w.text, "the pattern stands for too many files to check; name a narrower one")
-			} else if slices.ContainsFunc(names, func(name string) bool { return IsOption(name) && ShellMatch(first, name) }) {
+			if slices.ContainsFunc(sc.namesLikeOptions(dir.path), func(name string) bool { return ShellMatch(first, name) }) {
 				sc.ask(w.text, mayBeOption)
 			}
 		}
 	}
+}
+
+// namesLikeOptions returns the entries of dir that begin with a dash. It reads each directory once.
+func (sc *script) namesLikeOptions(dir string) []string {
+	names, known := sc.dashed[dir]
+	if known || dir == "" || !onDisk(dir) {
+		return names
+	}
+	names, all := entryNames(dir, maxGlobEntries)
+	if !sc.spend(len(names)) || !all {
+		sc.ask(dir, "the directory has too many files to check a pattern against; name the files")
+	}
+	if sc.dashed == nil {
+		sc.dashed = map[string][]string{}
+	}
+	sc.dashed[dir] = slices.DeleteFunc(names, func(name string) bool { return !IsOption(name) })
+	return sc.dashed[dir]
 }
 
 // checkOwnWrites holds what the line took from the disk against what its subjects may put there first.

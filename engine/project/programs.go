@@ -40,7 +40,7 @@ func split(args []word) (options, operands []word) {
 		if !IsOption(w.text) || mayHaveEnded {
 			operands = append(operands, w)
 		}
-		mayHaveEnded = mayHaveEnded || w.text == "--"
+		mayHaveEnded = mayHaveEnded || w.text == "--" || w.text == "--end-of-options" // the second is git's
 	}
 	return options, operands
 }
@@ -67,11 +67,17 @@ func (sc *script) touches(name string, args []word) (why string) {
 	case "diff":
 		sc.operands(args, Subject{Action: Read, Recursive: true})
 	case "grep", "egrep", "fgrep", "rg", "ag", "ack":
+		sc.askIfOptionsDiffer(args)
 		sc.search(name, args)
 	case "rm", "rmdir", "unlink", "shred", "trash":
 		sc.operands(operands, Subject{Action: Delete, Recursive: recursive || name == "trash"})
-	case "tee", "touch", "mkdir", "truncate":
+	case "tee", "touch", "truncate":
 		sc.operands(args, Subject{Action: Write})
+	case "mkdir":
+		sc.operands(args, Subject{Action: Write})
+		if slices.ContainsFunc(args, func(w word) bool { return hasDotDot(strings.TrimLeft(w.text, "./")) }) {
+			return "it also makes the directories that .. leaves again; write the path without it"
+		}
 	case "chmod", "chown", "chgrp":
 		sc.operands(args, Subject{Action: Write, Recursive: recursive, BareWord: true})
 	case "cp", "mv", "ln", "rsync", "scp", "install", "ditto":
@@ -80,12 +86,22 @@ func (sc *script) touches(name string, args []word) (why string) {
 		sc.operands(args, Subject{Action: Read, Recursive: true, BareWord: true})
 		sc.operands(args, Subject{Action: Write, BareWord: true, Hold: Suspected})
 	case "git":
+		sc.askIfOptionsDiffer(args)
 		return sc.git(args)
 	default:
 		readOnly := name == "sed" && !hasOption(options, "i", "--in-place") || name == "sort" && !hasOption(options, "o", "--output")
 		return sc.unfamiliar(args, readOnly)
 	}
 	return ""
+}
+
+// askIfOptionsDiffer is for programs whose options decide which of the other words are files.
+func (sc *script) askIfOptionsDiffer(args []word) {
+	if i := slices.IndexFunc(args, func(w word) bool {
+		return w.bashOnly && IsOption(w.text) && !selectsFiles(w.text)
+	}); i >= 0 {
+		sc.ask(args[i].text, shellsDiffer)
+	}
 }
 
 func (sc *script) unfamiliar(args []word, readOnly bool) (why string) {

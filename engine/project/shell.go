@@ -33,6 +33,7 @@ type script struct {
 	readsFile, reopens bool
 	// Words that are harmless only if the line makes no file for them: patterns that could match an option, and operands of git diff.
 	optionPatterns, revisions []string
+	dashed                    map[string][]string // by directory, the names in it that look like options
 }
 
 // shell adds the commands of a line, and the files and URLs that it names.

@@ -20,7 +20,11 @@ type word struct {
 	glob    string // the same as a pattern, if the shell will expand it
 	dynamic bool   // part of it is not known
 	tilde   bool   // it begins with a ~ that is quoted, and so is no home directory
+	// bashOnly marks the work of braces or $'...', which dash leaves as one word, and extra each such word after the first.
+	bashOnly, extra bool
 }
+
+const shellsDiffer = "shells read its braces or $'...' in different ways; write the words out"
 
 // path returns the word as a path that means the same to [run.path].
 func (w word) path() string {
@@ -33,7 +37,7 @@ func (w word) path() string {
 // spelling accumulates a word as a pattern, in which a backslash protects what was quoted.
 type spelling struct {
 	strings.Builder
-	dynamic bool
+	dynamic, bashOnly bool
 }
 
 func (s *spelling) quoted(text string) { s.WriteString(pattern.Escape(text)) }
@@ -53,11 +57,19 @@ func (sc *script) words(sources []*syntax.Word) []word {
 				alternatives, ok = []string{s.String()}, !hasUnquoted(s.String(), '{')
 			}
 		}
+		before := len(words)
 		for _, spelled := range alternatives {
 			sc.shellWork += len(spelled)
 			if spelled != "" || len(alternatives) == 1 {
-				words = append(words, sc.finish(spelled, s.dynamic || !ok))
+				w := sc.finish(spelled, s.dynamic || !ok)
+				w.bashOnly, w.extra = s.bashOnly || len(alternatives) > 1, len(words) > before
+				words = append(words, w)
 			}
+		}
+		// Dash would have a word where there is none, or climb from another depth.
+		_, braced, _ := strings.Cut(s.String(), "{")
+		if len(words) == before || len(alternatives) > 1 && hasDotDot(braced) || s.bashOnly && hasDotDot(s.String()) {
+			sc.ask(sc.text(source), shellsDiffer)
 		}
 	}
 	return words
@@ -116,11 +128,13 @@ func (sc *script) parts(s *spelling, parts []syntax.WordPart, inQuotes bool) {
 			text := part.Value
 			if part.Dollar {
 				text, known = decodeEscapes(text)
+				s.bashOnly = true
 			}
 			if known {
 				s.quoted(text)
 			}
 		case *syntax.DblQuoted:
+			s.bashOnly = s.bashOnly || part.Dollar
 			sc.parts(s, part.Parts, true)
 		case *syntax.ParamExp:
 			known = sc.parameter(s, part, inQuotes)

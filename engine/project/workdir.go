@@ -37,6 +37,9 @@ func (sc *script) within(dirs []workDir, target string) (next []workDir) {
 // changeDir follows cd, pushd and popd.
 func (sc *script) changeDir(name string, args []word) (why string) {
 	for len(args) > 0 && IsOption(args[0].text) {
+		if args[0].bashOnly {
+			return shellsDiffer
+		}
 		option := args[0].text
 		if args = args[1:]; option == "--" {
 			break
@@ -51,7 +54,7 @@ func (sc *script) changeDir(name string, args []word) (why string) {
 	}
 	sc.operand(target, Subject{Action: Read})
 	if name == "popd" || name == "pushd" && (len(args) == 0 || strings.HasPrefix(target.text, "+")) || len(args) > 1 ||
-		target.text == "-" || target.glob != "" || sc.inLoop && !isRooted(target.path()) {
+		target.text == "-" || target.glob != "" || target.bashOnly || sc.inLoop && !isRooted(target.path()) {
 		return "the gateway cannot tell which directory it leads to"
 	}
 	if sc.inLoop {

@@ -25,6 +25,8 @@ const (
 	minSecret = 6
 	// minSecretLine does the same for one line of a secret that has several.
 	minSecretLine = 12
+	// longestWord bounds the lower-case secrets that are taken for ordinary words in a definition.
+	longestWord = 10
 	// lookahead is how far past a cut a credential may run and still be recognised.
 	lookahead = 16 << 10
 )
@@ -156,7 +158,7 @@ func (r *Redactor) find(s string, how reach) []span {
 	for i := r.starts.next(s, 0); i >= 0; i = r.starts.next(s, i+1) {
 		if r.longest > 0 {
 			for _, secret := range r.known[pair(s, i)] {
-				if how == configured && len(secret) < 16 && skip(secret, 0, isLetter) == len(secret) {
+				if how == configured && len(secret) <= longestWord && skip(secret, 0, isLower) == len(secret) {
 					continue // a word, such as the password postgres, which definitions use in its own right
 				}
 				if strings.HasPrefix(s[i:], secret) {
