@@ -2,7 +2,7 @@
 #
 #   docker build --build-arg VERSION=v0.1.0 -t mcp-gateway .
 #   docker run -p 8080:8080 -v "$PWD/my-gateway.d:/etc/mcp-gateway/gateway.d:ro" -v gateway-state:/var/lib/mcp-gateway mcp-gateway
-FROM golang:1.26 AS build
+FROM golang:1.27 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download

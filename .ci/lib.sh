@@ -37,6 +37,15 @@ conda_create() {
 	micromamba create --quiet --yes --prefix "$1" --channel conda-forge "$2"
 }
 
+# go_tool PACKAGE VERSION builds a Go program under .tools and puts it on PATH. A linter reads only the Go version that built it, or older.
+go_tool() {
+	local program=${1##*/} prefix
+	prefix=$tools/$program-$2-$(go env GOVERSION)
+	[[ -x $prefix/$program ]] || retry env GOBIN="$prefix" go install "$1@v$2"
+	PATH=$prefix:$PATH
+	hash -r
+}
+
 # debian_tools PROGRAM=PACKAGE... installs the package of each program that is missing.
 debian_tools() {
 	local pair missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)

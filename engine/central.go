@@ -5,10 +5,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json/jsontext"
 	"slices"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"vanzik.dev/mcp-gateway/engine/audit"
 	"vanzik.dev/mcp-gateway/engine/catalog"

@@ -2,12 +2,12 @@ package schema
 
 import (
 	"encoding/json"
+	"encoding/json/jsontext"
 	"math/big"
 	"reflect"
 	"strconv"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v4"
 )
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	strictjson "encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
@@ -11,8 +12,6 @@ import (
 	"net/url"
 	"strings"
 	"time"
-
-	strictjson "github.com/go-json-experiment/json"
 
 	"vanzik.dev/mcp-gateway/engine/approval"
 	"vanzik.dev/mcp-gateway/engine/audit"

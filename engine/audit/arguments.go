@@ -3,12 +3,11 @@ package audit
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/json/jsontext"
 	"fmt"
 	"strings"
 	"unicode/utf8"
 	"unsafe"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"vanzik.dev/mcp-gateway/engine/rawjson"
 	"vanzik.dev/mcp-gateway/engine/redact"

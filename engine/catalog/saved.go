@@ -3,10 +3,9 @@ package catalog
 import (
 	"bytes"
 	"context"
+	"encoding/json/jsontext"
 	"slices"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"vanzik.dev/mcp-gateway/engine/rawjson"
 	"vanzik.dev/mcp-gateway/engine/redact"

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"os"
@@ -8,8 +9,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"vanzik.dev/mcp-gateway/engine/audit"
 	"vanzik.dev/mcp-gateway/engine/redact"

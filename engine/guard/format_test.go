@@ -1,9 +1,8 @@
 package guard
 
 import (
+	"encoding/json/jsontext"
 	"testing"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 func TestArgumentsComeFromMetaWithTheirTypes(t *testing.T) {

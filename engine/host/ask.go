@@ -3,13 +3,12 @@ package host
 import (
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/json/jsontext"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"vanzik.dev/mcp-gateway/engine/rawjson"
 	"vanzik.dev/mcp-gateway/engine/wire"

@@ -1,10 +1,9 @@
 package rawjson
 
 import (
+	"encoding/json/jsontext"
 	"slices"
 	"strconv"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Field is a member to put in an object. One with a nil Value is left out.

@@ -6,9 +6,8 @@ package rawjson
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"iter"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Value is one JSON value with no space around it. Nil means absent.

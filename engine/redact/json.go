@@ -2,10 +2,9 @@ package redact
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"strings"
 	"unsafe"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"vanzik.dev/mcp-gateway/engine/rawjson"
 )

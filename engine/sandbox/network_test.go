@@ -157,11 +157,11 @@ func TestProxyJudgesEachRequest(t *testing.T) {
 	}
 	contains(t, c.ask(t, "GET", s.url("www.a.test"), ""), "reached www.a.test")
 	contains(t, c.ask(t, "GET", s.url("a.test"), ""), "403")
-	contains(t, c.ask(t, "CONNECT", "b.test:"+s.port, ""), "403")
 	contains(t, c.ask(t, "GET", s.url("127.1"), ""), "400")
 	contains(t, c.ask(t, "GET", "/", ""), "400")
 	n.allow(t, "*.a.test")
 	contains(t, c.ask(t, "GET", s.url("www.a.test"), ""), "private address")
+	contains(t, c.ask(t, "CONNECT", "b.test:"+s.port, ""), "403") // last, since net/http then closes the connection
 	if got := s.connections.Load(); got != 2 {
 		t.Errorf("%d connections, want 2", got)
 	}

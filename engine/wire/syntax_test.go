@@ -2,12 +2,11 @@ package wire
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"fmt"
 	"math/rand/v2"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 func agreesWithLibrary(t *testing.T, text []byte) {
