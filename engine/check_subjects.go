@@ -75,7 +75,7 @@ func withoutWhatIsSent(own []project.Subject, sent []guard.Subject) []project.Su
 		switch value := valueOf(&s); {
 		case s.Hold != project.Checked:
 		case strings.Contains(value, redact.Mark):
-			ending := value[strings.LastIndex(value, redact.Mark)+len(redact.Mark):]
+			_, ending, _ := strings.CutLast(value, redact.Mark)
 			return index.claim(&s, ending, strings.ReplaceAll(value, redact.Mark, "*"))
 		case s.Path != "" && !path.IsAbs(s.Path) && !project.IsWindowsPath(s.Path):
 			return index.claim(&s, strings.TrimSuffix(path.Clean("/"+strings.TrimPrefix(s.Path, "~")), "/"), "*")

@@ -78,7 +78,7 @@ func (g *Gateway) newServer(namespace string, u *schema.Upstream, owner *workspa
 		s.egress = newEgressGate(s)
 	}
 
-	state := &serverState{Status: upstream.Status{Phase: upstream.Idle}}
+	state := &serverState{Phase: upstream.Idle}
 	switch {
 	case len(u.Unset) > 0:
 		state.Phase, state.Err = upstream.Down, fmt.Errorf("it needs the unset variable %s", strings.Join(u.Unset, ", "))

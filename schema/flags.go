@@ -84,7 +84,7 @@ func (l *loader) applyUpstreamTimeout(c *Config, value string) {
 	if value == "" {
 		return
 	}
-	d := &decoder{loader: l, document: document{file: "--upstream-timeout"}}
+	d := &decoder{loader: l, file: "--upstream-timeout"}
 	var given Upstream
 	if d.decodeRecord(nest(textAt(&yaml.Node{}, value), "timeout"), reflect.ValueOf(&given).Elem(), "") {
 		for _, u := range c.Upstreams {

@@ -102,8 +102,8 @@ func secretsInURL(text string) []string {
 	_, text, _ = strings.Cut(text, "://")
 	text, query, _ := strings.Cut(text, "?")
 	authority, path, _ := strings.Cut(text, "/")
-	if at := strings.LastIndex(authority, "@"); at >= 0 {
-		if user, password, ok := strings.Cut(authority[:at], ":"); ok {
+	if userinfo, _, ok := strings.CutLast(authority, "@"); ok {
+		if user, password, ok := strings.Cut(userinfo, ":"); ok {
 			found = append(found, password)
 		} else if !isOrdinary(user) {
 			found = append(found, user)

@@ -257,7 +257,7 @@ func testBounds(t *testing.T, at Site) {
 	_, err = d.Ask(ctx, d.cfg, huge)
 	Fails(t, err, "may total 32 MiB")
 
-	crowd := &ledger{Entries: []*entry{{Status: Status{State: Pending, Expires: first.Expires}, Bytes: maxTotalBytes}}}
+	crowd := &ledger{Entries: []*entry{{State: Pending, Expires: first.Expires, Bytes: maxTotalBytes}}}
 	Check(t, d.records.Put(ctx, ledgerKind, "crowd", Must(encode(crowd)), 0))
 	_, err = d.Ask(ctx, d.cfg, Call{Principal: "cy"})
 	Fails(t, err, "at most 10000 requests and 256 MiB")

@@ -117,7 +117,7 @@ func (q *Queue) enqueue(ctx context.Context, cfg schema.Approvals, call *Call, i
 	if err := q.roomOverall(ctx, len(data), now); err != nil {
 		return Status{}, false, err
 	}
-	fresh := &entry{Status: Status{ID: newID(), State: Pending, Expires: now.Add(ttl)}, Call: id, TTL: int64(ttl), Bytes: len(data)}
+	fresh := &entry{ID: newID(), State: Pending, Expires: now.Add(ttl), Call: id, TTL: int64(ttl), Bytes: len(data)}
 	fresh.Asker = remoteMark(call.RemoteID)
 	// The body goes first, so that no request is ever approved unseen. Its own
 	// expiry, after the latest possible approval's, clears up after a crash.
@@ -218,7 +218,7 @@ func (q *Queue) Wait(ctx context.Context, asked Answer) (Answer, error) {
 			return asked, cmp.Or(ctx.Err(), err)
 		}
 		now, e := q.now(), l.find(asked.ID)
-		answer := Answer{Status: Status{ID: asked.ID, State: Expired, Expires: asked.Expires}, principal: asked.principal, call: asked.call}
+		answer := Answer{ID: asked.ID, State: Expired, Expires: asked.Expires, principal: asked.principal, call: asked.call}
 		if e != nil {
 			if e.stateAt(now) == Pending {
 				e = cmp.Or(l.grantFor(asked.call, now), e)

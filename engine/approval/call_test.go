@@ -76,7 +76,7 @@ func BenchmarkQueue(b *testing.B) {
 				full := &ledger{}
 				for n := range 100 {
 					call := numbered(n)
-					full.Entries = append(full.Entries, &entry{Status: Status{ID: newID(), State: Pending, Expires: time.Now().Add(time.Hour)}, Call: call.identity()})
+					full.Entries = append(full.Entries, &entry{ID: newID(), State: Pending, Expires: time.Now().Add(time.Hour), Call: call.identity()})
 				}
 				Check(b, d.records.Put(b.Context(), ledgerKind, fmt.Sprint(i), Must(encode(full)), 0))
 			}

@@ -75,11 +75,9 @@ func Calls(ctx context.Context, stateDir string, since time.Time, progress Progr
 
 func firstCheck(e *Entry) *Recorded {
 	return &Recorded{
-		Call: Call{
-			ID: e.CallID, SessionID: e.SessionID, AgentID: e.AgentID, Principal: e.Principal, Groups: e.Call.Groups,
-			ConfigHash: e.ConfigHash, Scope: cmp.Or(e.Call.Scope, e.Request.Scope), ApprovalID: e.Request.ApprovalID,
-			Policy: e.Call.Policy, Remote: e.Call.Remote, TraceID: e.TraceID, Args: e.Request.Arguments, Start: e.Timestamp,
-		},
+		ID: e.CallID, SessionID: e.SessionID, AgentID: e.AgentID, Principal: e.Principal, Groups: e.Call.Groups,
+		ConfigHash: e.ConfigHash, Scope: cmp.Or(e.Call.Scope, e.Request.Scope), ApprovalID: e.Request.ApprovalID,
+		Policy: e.Call.Policy, Remote: e.Call.Remote, TraceID: e.TraceID, Args: e.Request.Arguments, Start: e.Timestamp,
 		Chain: e.Chain, Decision: e.Call.Decision, Redacted: e.Request.Redacted, Cut: e.Request.Cut, NameAltered: e.Call.NameAltered,
 	}
 }

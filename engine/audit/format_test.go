@@ -165,9 +165,9 @@ func FuzzRead(f *testing.F) {
 		page, _ := Feed(t.Context(), o.StateDir, filter, "", 1)
 		_, _ = Feed(t.Context(), o.StateDir, filter, page.Next, 5)
 		_, _ = NewCounter(o.StateDir).Counts(t.Context(), filter.Since, filter.Until, time.Hour)
-		for range Tail(t.Context(), o.StateDir, Filter{}, 2, false) {
+		for range Tail(t.Context(), o.StateDir, Filter{}, 2, false) { //nolint:errcheck // a damaged log may give errors, but no panic
 		}
-		for range Calls(t.Context(), o.StateDir, time.Time{}, nil) {
+		for range Calls(t.Context(), o.StateDir, time.Time{}, nil) { //nolint:errcheck // likewise
 		}
 	})
 }

@@ -129,7 +129,7 @@ func Verify(ctx context.Context, o Options, exported []Head, progress Progress) 
 		return Report{}, err
 	}
 	segments = withStats(segments)
-	v := verifier{key: k, ledger: retired, meter: newMeter(progress, segments), Report: Report{Problems: []Problem{}, Files: len(segments)}}
+	v := verifier{key: k, ledger: retired, meter: newMeter(progress, segments), Problems: []Problem{}, Files: len(segments)}
 	if !authentic {
 		v.Problems = append(v.Problems, Problem{Kind: Edited, File: ledgerName, Detail: "the record of what retention removed was edited, or signed with another key"})
 	}

@@ -93,6 +93,8 @@ func (l *Listener) Serve(ctx context.Context, handler http.Handler, config func(
 		log.Warn("calls were still in flight after http.drain_timeout")
 		_ = server.Close()
 	}
-	<-failed
+	if err := <-failed; !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
 	return nil
 }

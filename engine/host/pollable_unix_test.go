@@ -56,7 +56,10 @@ func TestStdioStopsThoughAnotherProcessMadeItBlocking(t *testing.T) {
 	}
 	stop()
 	select {
-	case <-stopped:
+	case err := <-stopped:
+		if err != nil {
+			t.Error(err)
+		}
 	case <-time.After(20 * time.Second):
 		t.Fatal("it waits for the host to send something")
 	}

@@ -136,11 +136,8 @@ func dropParameters(p string) string {
 
 // splitPort returns the port without leading zeros, or "".
 func splitPort(authority string) (host, port string, err error) {
-	colon := strings.LastIndexByte(authority, ':')
-	if colon < 0 || strings.HasSuffix(authority, "]") {
-		host = authority
-	} else {
-		host, port = authority[:colon], authority[colon+1:]
+	if host = authority; !strings.HasSuffix(authority, "]") {
+		host, port, _ = strings.CutLast(authority, ":")
 	}
 	if strings.Contains(host, ":") && !strings.HasPrefix(host, "[") {
 		return "", "", errors.New("has more than one colon in its host")

@@ -55,7 +55,7 @@ func WindowsPath(p string) (string, error) {
 func hasShortName(p string) bool {
 	for name := range strings.SplitSeq(p, "/") {
 		stem, _, _ := strings.Cut(name, ".")
-		if at := strings.LastIndexByte(stem, '~'); at > 0 && at < len(stem)-1 && len(stem) <= 8 && strings.Trim(stem[at+1:], "0123456789") == "" {
+		if head, number, _ := strings.CutLast(stem, "~"); head != "" && number != "" && len(stem) <= 8 && strings.Trim(number, "0123456789") == "" {
 			return true
 		}
 	}

@@ -124,7 +124,7 @@ func (n *runtimeNeeds) program(path string) {
 
 	line, _, _ := strings.Cut(readHead(r.real, 256), "\n")
 	if line, isScript := strings.CutPrefix(line, "#!"); isScript {
-		for _, word := range strings.Fields(line) {
+		for word := range strings.FieldsSeq(line) {
 			if isInterpreter(filepath.Base(word)) {
 				n.named(word)
 				break

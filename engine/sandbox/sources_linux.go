@@ -111,7 +111,7 @@ func (n *runtimeNeeds) code(dir string, extensions []string) error {
 			return fs.SkipDir
 		case entry.Type().IsRegular() && name[0] != '.' && slices.Contains(extensions, filepath.Ext(name)) && !strings.HasSuffix(name, "_test.go"):
 			files++
-			n.grants = append(n.grants, grant{route: route{real: path}})
+			n.grants = append(n.grants, grant{real: path})
 		}
 		return nil
 	})

@@ -3,6 +3,7 @@ package search
 import (
 	_ "embed"
 	"iter"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -82,17 +83,15 @@ type vocabulary struct {
 
 var builtinVocabulary = sync.OnceValue(func() *vocabulary {
 	v := &vocabulary{
-		dictionary: dictionary{byWord: map[string]term{}, byStem: map[string]term{}},
-		aliases:    map[string][]string{},
+		byWord: map[string]term{}, byStem: map[string]term{},
+		aliases: map[string][]string{},
 	}
 	for label, list := range rows(commonText) {
 		for _, word := range list {
 			v.addCommon(label, word)
 		}
 	}
-	for label, list := range rows(aliasesText) {
-		v.aliases[label] = list
-	}
+	maps.Insert(v.aliases, rows(aliasesText))
 	for _, list := range rows(synonymsText) {
 		group := v.addAll(list)
 		for _, t := range group {

@@ -147,7 +147,7 @@ func (b *bells) relayEvents() {
 			case bell <- struct{}{}:
 			default:
 			}
-		case <-b.watcher.Errors:
+		case <-b.watcher.Errors: //nolint:errcheck // whatever it is, events may have been lost
 			giveUp()
 		}
 	}

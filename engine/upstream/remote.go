@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"mime"
 	"net"
 	"net/http"
@@ -144,9 +145,7 @@ func (r *remote) do(ctx context.Context, method, target string, body []byte, hea
 		request.Header.Set("Accept", "application/json, "+eventStream)
 		request.Header.Set("Content-Type", "application/json")
 	}
-	for name, values := range header {
-		request.Header[name] = values
-	}
+	maps.Copy(request.Header, header)
 	response, err := r.conn.options.RoundTripper.RoundTrip(request)
 	if err != nil {
 		return nil, connectionFailure(err)

@@ -183,7 +183,7 @@ func (t *trial) listen(argv func(t *trial, address string) []string) (address st
 		case <-time.After(5 * time.Millisecond):
 		}
 		if conn, err := net.Dial("tcp", address); err == nil {
-			return address, func() { cancel(); <-ended }, conn.Close()
+			return address, func() { cancel(); <-ended }, conn.Close() //nolint:errcheck // it ends by being killed
 		}
 	}
 }
