@@ -2,9 +2,10 @@ package wire
 
 import (
 	"encoding/binary"
-	"encoding/hex"
 	"fmt"
 	"math/bits"
+	"strings"
+	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
 
@@ -251,7 +252,7 @@ func (c *checker) string(start int) int {
 		case b == '\\':
 			if escaped := c.at(i + 1); shortEscapes[escaped>>6]>>(escaped&63)&1 != 0 {
 				i += 2
-			} else if i = c.unicodeEscape(i); i < 0 {
+			} else if i = c.unicodeEscapes(i); i < 0 {
 				return i
 			}
 		case b == '"':
@@ -269,24 +270,37 @@ func (c *checker) string(start int) int {
 	return c.fail(len(text), "")
 }
 
-func (c *checker) unicodeEscape(i int) int {
-	unit := func(i int) (rune, bool) {
-		if i+6 > len(c.text) || c.text[i] != '\\' || c.text[i+1] != 'u' {
-			return 0, false
-		}
-		var value [2]byte
-		_, err := hex.Decode(value[:], c.text[i+2:i+6])
-		return rune(value[0])<<8 | rune(value[1]), err == nil
+// hexValues has -1 for a byte that is no hex digit, which makes any code unit with one negative.
+var hexValues = func() (t [256]int8) {
+	for b := range t {
+		t[b] = int8(strings.IndexRune("0123456789abcdef", unicode.ToLower(rune(b))))
 	}
-	first, ok := unit(i)
-	if !ok {
+	return t
+}()
+
+// escapedUnit returns the code unit of the \u escape at offset i, or a negative number.
+func escapedUnit(text []byte, i int) rune {
+	if i+6 > len(text) || text[i] != '\\' || text[i+1] != 'u' {
+		return -1
+	}
+	t, digits := &hexValues, text[i+2:i+6]
+	return rune(t[digits[0]])<<12 | rune(t[digits[1]])<<8 | rune(t[digits[2]])<<4 | rune(t[digits[3]])
+}
+
+// unicodeEscapes reads a whole run of them, since Python writes all text beyond ASCII that way.
+func (c *checker) unicodeEscapes(i int) int {
+	unit := escapedUnit(c.text, i)
+	if unit < 0 {
 		return c.fail(i, "a string has an invalid escape")
 	}
-	if c.strictness == Lenient || !utf16.IsSurrogate(first) {
-		return i + 6
+	for ; unit >= 0; unit = escapedUnit(c.text, i) {
+		if c.strictness == Strict && utf16.IsSurrogate(unit) {
+			if utf16.DecodeRune(unit, escapedUnit(c.text, i+6)) == utf8.RuneError {
+				return c.fail(i, "a string has half of a surrogate pair")
+			}
+			i += 6
+		}
+		i += 6
 	}
-	if second, ok := unit(i + 6); !ok || utf16.DecodeRune(first, second) == utf8.RuneError {
-		return c.fail(i, "a string has half of a surrogate pair")
-	}
-	return i + 12
+	return i
 }
