@@ -8,6 +8,8 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
+
+	"vanzik.dev/mcp-gateway/engine/rawjson"
 )
 
 // A char is what the lexer needs to know about a character: one kind, some
@@ -247,20 +249,17 @@ func reference(raw []byte, i int) (rune, int) {
 	if rest[1]|0x20 == 'x' {
 		base, n = 16, 2
 	}
-	for ; n < len(rest) && rune(hexDigits[rest[n]]-1) < base && r <= unicode.MaxRune; n++ {
-		r = r*base + rune(hexDigits[rest[n]]-1)
+	for ; n < len(rest) && r <= unicode.MaxRune; n++ {
+		digit := rawjson.HexDigit(rest[n])
+		if digit < 0 || digit >= base {
+			break
+		}
+		r = r*base + digit
 	}
 	if n == len(rest) || rest[n] != ';' || r < ' ' || r > unicode.MaxRune {
 		return '&', i
 	}
 	return r, i + n + 1
-}
-
-// hexDigits holds each digit's value plus one.
-var hexDigits = [256]byte{
-	'0': 1, 2, 3, 4, 5, 6, 7, 8, 9, 10,
-	'A': 11, 12, 13, 14, 15, 16,
-	'a': 11, 12, 13, 14, 15, 16,
 }
 
 // hexValue returns the number in the n hex digits at raw[i], or -1.
@@ -270,10 +269,11 @@ func hexValue(raw []byte, i, n int) rune {
 	}
 	var r rune
 	for _, b := range raw[i : i+n] {
-		if hexDigits[b] == 0 {
+		digit := rawjson.HexDigit(b)
+		if digit < 0 {
 			return -1
 		}
-		r = r<<4 | rune(hexDigits[b]-1)
+		r = r<<4 | digit
 	}
 	return r
 }

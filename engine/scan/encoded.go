@@ -6,6 +6,8 @@ import (
 	"encoding/hex"
 	"strings"
 	"sync"
+
+	"vanzik.dev/mcp-gateway/engine/rawjson"
 )
 
 const (
@@ -25,7 +27,7 @@ type phaseTable [4][256]uint8
 var textPhases = sync.OnceValue(func() *phaseTable {
 	t := new(phaseTable)
 	for value, b := range []byte(base64Alphabet) {
-		nibble := int(hexDigits[b]) - 1
+		nibble := rawjson.HexDigit(b)
 		high := nibble == 0 || nibble >= 2 && nibble < 8
 		places := [8]bool{value >= 2 && value < 32, value&8 == 0, value&2 == 0, true, high, nibble >= 0, high, nibble >= 0}
 		for at := range t {

@@ -4,8 +4,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/bits"
-	"strings"
-	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
 
@@ -270,21 +268,13 @@ func (c *checker) string(start int) int {
 	return c.fail(len(text), "")
 }
 
-// hexValues has -1 for a byte that is no hex digit, which makes any code unit with one negative.
-var hexValues = func() (t [256]int8) {
-	for b := range t {
-		t[b] = int8(strings.IndexRune("0123456789abcdef", unicode.ToLower(rune(b))))
-	}
-	return t
-}()
-
 // escapedUnit returns the code unit of the \u escape at offset i, or a negative number.
 func escapedUnit(text []byte, i int) rune {
 	if i+6 > len(text) || text[i] != '\\' || text[i+1] != 'u' {
 		return -1
 	}
-	t, digits := &hexValues, text[i+2:i+6]
-	return rune(t[digits[0]])<<12 | rune(t[digits[1]])<<8 | rune(t[digits[2]])<<4 | rune(t[digits[3]])
+	d := text[i+2 : i+6] // a loop over these would halve the speed
+	return rawjson.HexDigit(d[0])<<12 | rawjson.HexDigit(d[1])<<8 | rawjson.HexDigit(d[2])<<4 | rawjson.HexDigit(d[3])
 }
 
 // unicodeEscapes reads a whole run of them, since Python writes all text beyond ASCII that way.
